@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(sources)
+  add_executable(onnx-opt ${sources})
+  target_link_libraries(onnx-opt PRIVATE api CLI11::CLI11)
+  set_target_properties(onnx-opt PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()

@@ -1,0 +1,20 @@
+#include "base/text.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+namespace onnx_opt {
+
+std::string vtext(fmt::string_view format, fmt::format_args args) {
+  return fmt::vformat(format, args);
+}
+
+std::string list_text(std::span<const int64_t> numbers) {
+  return fmt::format("[{}]", fmt::join(numbers, ","));
+}
+
+std::string join(std::span<const std::string> parts, std::string_view separator) {
+  return fmt::to_string(fmt::join(parts, separator));
+}
+
+}  // namespace onnx_opt

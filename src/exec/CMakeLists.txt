@@ -1,0 +1,1 @@
+add_layer(exec src/exec USES schema PRIVATE Eigen3::Eigen Threads::Threads)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/text.hpp"
+#include "rewrite/patch.hpp"
+#include "rewrite/pattern.hpp"
+
+namespace onnx_opt {
+
+/// A local rewrite. It reads the graph, and either fills the patch or says why not.
+struct Rule {
+  /// What --only, --skip and reports call it. Several rules may share a name.
+  std::string name;
+  /// One line for --list-passes and the manual.
+  std::string summary;
+  Pattern pattern;
+  std::function<Outcome(const Match&, Patch&)> rewrite;
+  /// Fusions are listed in the summary, and their declines are near misses for --explain.
+  bool is_fusion = false;
+};
+using Rules = std::vector<Rule>;
+
+/// The condition that failed: a stable code for tests and reports, and a sentence for people.
+template <class... Args>
+Outcome decline(std::string code, fmt::format_string<Args...> format, Args&&... args) {
+  return {.kind = Outcome::Kind::Declined,
+          .code = std::move(code),
+          .reason = vtext(format, fmt::make_format_args(args...))};
+}
+
+/// There is nothing for the rule to do here, and so nothing to explain.
+inline Outcome no_match() { return {}; }
+
+}  // namespace onnx_opt

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/model.hpp"
+#include "rewrite/journal.hpp"
+#include "verify/diff.hpp"
+#include "verify/verification.hpp"
+
+namespace onnx_opt {
+
+struct RewrittenModel {
+  Model model;
+  Journal journal;
+};
+
+/// Rewrites a fresh copy of the original under `control`, in the same way on every call.
+using Pipeline = std::function<RewrittenModel(const RewriteControl& control)>;
+
+/// The nodes that one rewrite touched, as two small models with settled names that differ on
+/// `feeds`.
+struct Reproducer {
+  Model before;
+  Model after;
+  NamedTensors feeds;
+};
+
+/// A rewrite that failed the check and was left out.
+struct RolledBack {
+  AppliedRewrite rewrite;
+  /// What it did to the outputs.
+  std::string problem;
+  /// Null if the rewrite's nodes do not show the fault by themselves.
+  std::shared_ptr<const Reproducer> reproducer;
+  /// The folder that the caller saved the reproducer in, if it did.
+  std::string reproducer_path;
+};
+
+/// One rewrite that stands for all fusions of its kind.
+struct FusionSample {
+  AppliedRewrite rewrite;
+  size_t count = 0;
+  /// Of the rewrite's result. All three are absent if a later rewrite took that result away.
+  std::optional<double> relative_error;
+  /// The kernel time from the nearest results that both models share up to this one.
+  std::optional<double> seconds_before;
+  std::optional<double> seconds_after;
+};
+
+/// What only the HTML report shows.
+struct RewriteDetails {
+  /// The sizes at which all of this was measured.
+  std::string sizes;
+  /// Empty if the models did not run.
+  std::vector<DiffLine> side_by_side;
+  std::vector<FusionSample> fusions;
+};
+
+struct CheckedRewrite {
+  Model model;
+  Journal journal;
+  Verification verification;
+  std::vector<RolledBack> rolled_back;
+};
+
+/// Runs `pipeline` and verifies its result against `original`. If they differ, it finds the rewrite
+/// at fault, leaves that out and starts again; the status is Failed only if that does not help. If
+/// the whole model cannot run, it checks the rewrites one by one and the status is Partial.
+CheckedRewrite rewrite_and_verify(const Model& original, const Pipeline& pipeline,
+                                  const VerifyOptions& options = {});
+
+/// Runs both models once more, result by result. Costs about as much as verification.
+RewriteDetails measure_rewrites(const Model& original, const Model& rewritten,
+                                const Journal& journal, const VerifyOptions& options = {});
+
+}  // namespace onnx_opt

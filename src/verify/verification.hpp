@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/model.hpp"
+#include "verify/compare.hpp"
+#include "verify/inputs.hpp"
+
+namespace onnx_opt {
+
+struct VerifyOptions {
+  InputOptions inputs;
+  /// --rtol and --atol. When absent, each follows the types that the graph computes in.
+  std::optional<double> rtol;
+  std::optional<double> atol;
+  /// 0 means one for each core.
+  int threads = 0;
+  /// Told what is being done, as in "verifying at batch=2, seq=7". May be empty.
+  std::function<void(std::string_view)> progress;
+};
+
+enum class VerificationStatus {
+  /// Both models ran whole and agreed on every trial.
+  Passed,
+  /// All that was checked agreed, but not everything could be; see Verification::unchecked.
+  Partial,
+  Failed,
+  /// Nothing was checked.
+  Skipped,
+};
+
+/// "passed", "partial", "failed" or "skipped".
+std::string_view status_name(VerificationStatus status);
+
+struct OutputCheck {
+  std::string name;
+  Comparison comparison;
+};
+
+/// Both models, run on one set of feeds.
+struct TrialResult {
+  /// See sizes_text().
+  std::string sizes;
+  bool from_user = false;
+  std::vector<OutputCheck> outputs;
+  /// Why the trial failed; empty if it passed.
+  std::string problem;
+};
+
+struct Verification {
+  VerificationStatus status = VerificationStatus::Skipped;
+  /// Why the status is not Passed, as a phrase.
+  std::string reason;
+  std::vector<TrialResult> trials;
+  /// The largest Comparison::error and Comparison::relative_error of all outputs and trials.
+  double max_error = 0;
+  double max_relative_error = 0;
+  /// Rewrites that were checked by themselves because the whole model cannot run.
+  size_t regions_checked = 0;
+  /// What a partial check left out, one phrase each.
+  std::vector<std::string> unchecked;
+  /// Converted feeds, roundings that flipped and the like, as sentences.
+  std::vector<std::string> remarks;
+};
+
+/// Runs both models on the user's feeds and on generated ones, and compares their outputs. The
+/// status is Skipped if `expected` cannot run. Throws Error if the user's feeds do not fit it.
+Verification verify_models(const Model& expected, const Model& actual,
+                           const VerifyOptions& options = {});
+
+}  // namespace onnx_opt

@@ -1,0 +1,227 @@
+// Floor division, min, max and broadcast in their normal forms; substitution and evaluation.
+
+#include <algorithm>
+
+#include "ir/dim_terms.hpp"
+
+namespace onnx_opt {
+namespace {
+
+using Kind = Atom::Kind;
+
+/// Needs a positive divisor.
+int64_t floor_quotient(int64_t a, int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
+
+/// floor(rest / divisor), where no part of `rest` is a multiple of the divisor.
+Dim divide_remainder(const Dim& rest, int64_t divisor) {
+  const Bounds bounds = bounds_of(rest);
+  if (bounds.low >= 0 && bounds.high < divisor) return 0;
+
+  // A factor of the divisor and of all terms cancels; the offset cannot carry past it.
+  const Dim terms = rest - rest.offset();
+  if (const int64_t common = common_factor(terms, divisor).offset(); common > 1) {
+    return floor_div(exact_div(terms, common).value() + rest.offset() / common, divisor / common);
+  }
+  // floor((floor(x / a) + c) / b) is floor((x + c * a) / (a * b)), which keeps strides flat.
+  if (const Atom* inner = as_atom(terms, Kind::FloorDiv);
+      inner && inner->operands[1].is_constant()) {
+    const Dim& a = inner->operands[1];
+    if (a.offset() > 0) return floor_div(inner->operands[0] + a * rest.offset(), a * divisor);
+  }
+  return make_atom(Kind::FloorDiv, {rest, divisor});
+}
+
+Dim divide_by_positive(const Dim& dividend, int64_t divisor) {
+  Dim whole = floor_quotient(dividend.offset(), divisor);
+  const int64_t remainder = dividend.offset() % divisor;
+  Dim rest = remainder < 0 ? remainder + divisor : remainder;
+  for (Term term : terms_of(dividend)) {
+    if (term.coefficient % divisor == 0) {
+      term.coefficient /= divisor;
+      whole = whole + dim_of(term);
+    } else {
+      rest = rest + dim_of(term);
+    }
+  }
+  return whole + divide_remainder(rest, divisor);
+}
+
+/// The operands of an associative operation, with nested ones spliced in and without those that
+/// another makes redundant.
+Dim combine(Kind kind, const Dim& a, const Dim& b, bool (*absorbs)(const Dim&, const Dim&)) {
+  if (a == b || absorbs(a, b)) return a;
+  if (absorbs(b, a)) return b;
+  Dims kept;
+  const auto add = [&](const Dim& operand) {
+    const auto covers = [&](const Dim& other) {
+      return other == operand || absorbs(other, operand);
+    };
+    if (std::any_of(kept.begin(), kept.end(), covers)) return;
+    std::erase_if(kept, [&](const Dim& other) { return absorbs(operand, other); });
+    kept.push_back(operand);
+  };
+  for (const Dim& side : {a, b}) {
+    const Atom* nested = as_atom(side, kind);
+    for (const Dim& operand : nested ? nested->operands : Dims{side}) add(operand);
+  }
+  if (kept.size() == 1) return kept[0];
+  std::sort(kept.begin(), kept.end());
+  return make_atom(kind, std::move(kept));
+}
+
+/// Whether broadcasting gives `a` whenever it succeeds: `a` is never 1, or `b` is 1 when `a` is.
+bool decides_broadcast(const Dim& a, const Dim& b) {
+  if (b == 1) return true;
+  if (a.is_constant() || b.is_constant()) return a.is_constant() && a != 1;
+  if (provably_le(2, a) || (provably_le(1, b) && provably_le(b, a))) return true;
+  if (const Atom* least = as_atom(b, Kind::Min)) {
+    const Dims& operands = least->operands;
+    const auto is_no_less = [&](const Dim& operand) {
+      return operand == a || provably_le(1, operand);
+    };
+    if (std::count(operands.begin(), operands.end(), a) > 0 &&
+        std::all_of(operands.begin(), operands.end(), is_no_less)) {
+      return true;
+    }
+  }
+  // A product of sizes is 1 only if each of them is.
+  if (terms_of(a).size() != 1 || a.offset() != 0) return false;
+  const Term& term = terms_of(a)[0];
+  if (term.coefficient != 1) return true;
+  const auto one_for_factors = [&](const AtomPtr& atom) -> std::optional<Dim> {
+    const auto is_atom = [&](const AtomPtr& factor) { return dim_of(factor) == dim_of(atom); };
+    const bool is_factor = std::any_of(term.factors.begin(), term.factors.end(), is_atom);
+    return is_factor && bounds_of(dim_of(atom)).low >= 0 ? std::optional<Dim>(1) : std::nullopt;
+  };
+  return substitute(b, one_for_factors) == 1;
+}
+
+void collect_symbols(const Dim& dim, std::vector<AtomPtr>& symbols) {
+  for (const Term& term : terms_of(dim)) {
+    for (const AtomPtr& atom : term.factors) {
+      if (atom->kind == Kind::Symbol) symbols.push_back(atom);
+      for (const Dim& operand : atom->operands) collect_symbols(operand, symbols);
+    }
+  }
+}
+
+using Replacement = std::function<std::optional<Dim>(const AtomPtr&)>;
+
+/// Absent if nothing changes.
+std::optional<Dim> substitute_atom(const AtomPtr& atom, const Replacement& replacement) {
+  if (auto replaced = replacement(atom)) return replaced;
+  if (atom->operands.empty()) return std::nullopt;
+  Dims operands;
+  for (const Dim& operand : atom->operands) operands.push_back(substitute(operand, replacement));
+  if (operands == atom->operands) return std::nullopt;
+  return apply_operation(atom->kind, operands);
+}
+
+using SymbolValues = std::function<std::optional<int64_t>(const Atom&)>;
+
+std::optional<Dim> evaluate_atom(const Atom& atom, const SymbolValues& value_of) {
+  if (atom.kind == Kind::Overflow) return std::nullopt;
+  if (atom.kind == Kind::Symbol) return value_of(atom);
+  Dims operands;
+  for (const Dim& operand : atom.operands) {
+    const auto value = evaluate(operand, value_of);
+    if (!value) return std::nullopt;
+    operands.emplace_back(*value);
+  }
+  const Dim result = apply_operation(atom.kind, operands);
+  const auto clashes = [&](const Dim& operand) { return operand != 1 && operand != result; };
+  if (atom.kind == Kind::Broadcast && std::any_of(operands.begin(), operands.end(), clashes)) {
+    return std::nullopt;
+  }
+  return result;
+}
+
+}  // namespace
+
+Dim floor_div(const Dim& a, const Dim& b) {
+  if (b == 0) return make_atom(Kind::FloorDiv, {a, b});
+  if (auto quotient = exact_div(a, b)) return *quotient;
+  if (b.is_constant()) {
+    return b.offset() > 0 ? divide_by_positive(a, b.offset()) : floor_div(0 - a, 0 - b);
+  }
+  // Where the quotient exists the divisor is not 0, and so neither is any of its factors.
+  if (const Dim common = common_factor(a, b); common != 1) {
+    const auto dividend = exact_div(a, common);
+    const auto divisor = exact_div(b, common);
+    if (dividend && divisor) return floor_div(*dividend, *divisor);
+  }
+  return make_atom(Kind::FloorDiv, {a, b});
+}
+
+Dim min_of(const Dim& a, const Dim& b) { return combine(Kind::Min, a, b, provably_le); }
+
+Dim max_of(const Dim& a, const Dim& b) {
+  return combine(Kind::Max, a, b, [](const Dim& x, const Dim& y) { return provably_le(y, x); });
+}
+
+Dim broadcast_of(const Dim& a, const Dim& b) {
+  return combine(Kind::Broadcast, a, b, decides_broadcast);
+}
+
+Dim apply_operation(Kind kind, std::span<const Dim> operands) {
+  if (kind == Kind::FloorDiv) return floor_div(operands[0], operands[1]);
+  const auto operation = kind == Kind::Min ? min_of : kind == Kind::Max ? max_of : broadcast_of;
+  Dim result = operands[0];
+  for (const Dim& operand : operands.subspan(1)) result = operation(result, operand);
+  return result;
+}
+
+std::vector<AtomPtr> symbols_of(const Dim& dim) {
+  std::vector<AtomPtr> symbols;
+  collect_symbols(dim, symbols);
+  std::sort(symbols.begin(), symbols.end(),
+            [](const AtomPtr& a, const AtomPtr& b) { return a->number < b->number; });
+  symbols.erase(std::unique(symbols.begin(), symbols.end()), symbols.end());
+  return symbols;
+}
+
+bool contains(const Dim& dim, const Atom& atom) {
+  for (const Term& term : terms_of(dim)) {
+    for (const AtomPtr& factor : term.factors) {
+      if (factor->hash == atom.hash) return true;
+      for (const Dim& operand : factor->operands) {
+        if (contains(operand, atom)) return true;
+      }
+    }
+  }
+  return false;
+}
+
+Dim substitute(const Dim& dim, const Replacement& replacement) {
+  Dim result = dim;
+  for (const Term& term : terms_of(dim)) {
+    std::vector<std::optional<Dim>> replaced;
+    bool changed = false;
+    for (const AtomPtr& atom : term.factors) {
+      changed |= replaced.emplace_back(substitute_atom(atom, replacement)).has_value();
+    }
+    if (!changed) continue;
+    Dim new_term = term.coefficient;
+    for (size_t i = 0; i < replaced.size(); ++i) {
+      new_term = new_term * (replaced[i] ? *replaced[i] : dim_of(term.factors[i]));
+    }
+    result = result - dim_of(term) + new_term;
+  }
+  return result;
+}
+
+std::optional<int64_t> evaluate(const Dim& dim, const SymbolValues& value_of) {
+  Dim sum = dim.offset();
+  for (const Term& term : terms_of(dim)) {
+    Dim value = term.coefficient;
+    for (const AtomPtr& atom : term.factors) {
+      const auto factor = evaluate_atom(*atom, value_of);
+      if (!factor) return std::nullopt;
+      value = value * *factor;
+    }
+    sum = sum + value;
+  }
+  return sum.constant();
+}
+
+}  // namespace onnx_opt

@@ -20,7 +20,7 @@ class Unsupported : public Error {
 
 template <class Exception = Error, class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
-  throw Exception(vtext(format, fmt::make_format_args(args...)));
+  throw Exception(vtext(format.get(), fmt::make_format_args(args...)));
 }
 
 }  // namespace onnx_opt

@@ -15,7 +15,7 @@ std::string vtext(fmt::string_view format, fmt::format_args args);
 /// Formats as std::format does.
 template <class... Args>
 std::string text(fmt::format_string<Args...> format, Args&&... args) {
-  return vtext(format, fmt::make_format_args(args...));
+  return vtext(format.get(), fmt::make_format_args(args...));
 }
 
 /// "[1,3,224]"

@@ -45,6 +45,8 @@ bool is_float(DType type);
 /// Signed and unsigned integers of any width; not Bool.
 bool is_integer(DType type);
 bool is_signed(DType type);
+/// Bool, integers of 8 bits or more, and floats of 16 bits or more.
+bool is_plain_number(DType type);
 
 template <class T>
 inline constexpr DType kDTypeOf = DType::Undefined;

@@ -222,8 +222,10 @@ class Graph {
   void tidy();
 
  private:
-  void replace_outputs(const Value& from, Value& to);
-  static void restore_order_after(const Value& value);
+  void replace_outputs(Value& from, Value& to);
+  void unlink_all();
+  static void unlink(Node& node);
+  static void order_after(const Value& value, Node& reader);
 
   Scope* scope_;
   Node* owner_ = nullptr;

@@ -42,7 +42,7 @@ class Tensor {
   /// Uninitialized and aligned to 64 bytes.
   static Tensor allocate(DType type, Ints dims);
   static Tensor zeros(DType type, Ints dims);
-  /// Rounds to `type`, which may be any real type but the floats narrower than 16 bits.
+  /// Rounds to `type`, for which is_plain_number() must hold.
   static Tensor from_doubles(DType type, Ints dims, std::span<const double> values);
   static Tensor from_ints(DType type, Ints dims, std::span<const int64_t> values);
   static Tensor from_strings(Ints dims, std::vector<std::string> values);
@@ -73,7 +73,7 @@ class Tensor {
     return {const_cast<T*>(values<T>().data()), static_cast<size_t>(size_)};
   }
 
-  /// One element of any real type, at any alignment. Other types throw Unsupported.
+  /// One element, at any alignment. Throws Unsupported unless is_plain_number(dtype()).
   double double_at(int64_t index) const;
   int64_t int_at(int64_t index) const;
   std::vector<double> to_doubles() const;

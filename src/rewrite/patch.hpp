@@ -42,8 +42,13 @@ using Inputs = std::vector<const Value*>;
 class Patch {
  public:
   Patch(const Node& root, ShapeAnalysis& shapes, Target target, int64_t spare_bytes);
+  Patch(const Patch&) = delete;
+  Patch& operator=(const Patch&) = delete;
+  ~Patch();
 
   const Node& root() const { return *root_; }
+  /// Whether the root was itself added by a patch of the current sweep.
+  bool root_is_new() const { return root_is_new_; }
   Target target() const { return target_; }
   /// The model's version of the standard domain.
   int64_t opset() const;
@@ -79,7 +84,11 @@ class Patch {
  private:
   friend class Rewriter;
 
+  std::string fresh_name(std::string_view what) const;
+  const Node& stage(std::unique_ptr<Node> node);
+
   const Node* root_;
+  bool root_is_new_ = false;
   ShapeAnalysis* shapes_;
   Target target_;
   int64_t spare_bytes_;

@@ -28,7 +28,7 @@ template <class... Args>
 Outcome decline(std::string code, fmt::format_string<Args...> format, Args&&... args) {
   return {.kind = Outcome::Kind::Declined,
           .code = std::move(code),
-          .reason = vtext(format, fmt::make_format_args(args...))};
+          .reason = vtext(format.get(), fmt::make_format_args(args...))};
 }
 
 /// There is nothing for the rule to do here, and so nothing to explain.

@@ -1,21 +1,40 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "ir/model.hpp"
 
 namespace onnx_opt {
 
+/// How a model was, or would be, laid out on disk.
+struct StoredSize {
+  /// Of the model file and the external data that it refers to.
+  uint64_t bytes = 0;
+  bool external_data = false;
+};
+
 /// Maps the file; the model's large tensors point into it. Throws Error on bad input.
-Model read_model(const std::string& path);
+Model read_model(const std::string& path, StoredSize* stored = nullptr);
 
 struct WriteOptions {
+  /// A model that would pass protobuf's limit of 2 GiB uses external data regardless.
   bool external_data = false;
   /// Whether to describe every value whose type shape analysis has proved.
   bool value_info = true;
 };
 
+struct WrittenModel {
+  StoredSize size;
+  /// The path of the external data; empty if there is none.
+  std::string data_file;
+};
+
 /// Replaces `path` atomically. The model's names must be settled (settle_names).
-void write_model(const Model& model, const std::string& path, const WriteOptions& options = {});
+WrittenModel write_model(const Model& model, const std::string& path,
+                         const WriteOptions& options = {});
+
+/// What write_model would take, give or take the data file's name. Reads no weights.
+StoredSize written_size(const Model& model, const WriteOptions& options = {});
 
 }  // namespace onnx_opt

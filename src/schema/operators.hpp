@@ -1,8 +1,14 @@
 #pragma once
 
+#include <optional>
+#include <span>
+
 #include "ir/model.hpp"
 
 namespace onnx_opt {
+
+/// The newest version of the standard domain that libonnx knows.
+int64_t newest_opset();
 
 /// Whether the node is a standard operator that libonnx knows at the model's opset, or a
 /// com.microsoft operator that this program knows.
@@ -11,6 +17,12 @@ bool is_known_operator(const Node& node);
 /// Whether the node is known, subgraphs included, and its results depend on its inputs alone.
 /// Only such nodes may be folded or merged.
 bool is_deterministic(const Node& node);
+
+/// The operator's definition in terms of others, if the standard gives one, for the node's
+/// attributes and the types and dims of `inputs` (one for each of the node's; empty if omitted).
+/// The model has an input for each input that the node has and an output for each output that it
+/// has, in order, leaving out the omitted ones. Its opset may differ from the node's.
+std::optional<Model> function_body(const Node& node, std::span<const Tensor> inputs);
 
 /// The model at another version of the standard domain, sharing its weights. Throws Error if an
 /// operator has no equivalent there.

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "io/mapped_file.hpp"
+#include "io/wire.hpp"
+
+namespace onnx_opt {
+
+/// Bytes, and what keeps them alive.
+struct StoredBytes {
+  std::shared_ptr<const Storage> storage;
+  Bytes bytes;
+};
+
+/// The data files beside one model, each mapped once.
+class DataFiles {
+ public:
+  explicit DataFiles(std::string model_path) : model_path_(std::move(model_path)) {}
+
+  /// Throws Error if the location leaves the model's folder, or the file is missing or short.
+  StoredBytes read(const std::string& location, uint64_t offset, uint64_t length);
+  /// Of all files read so far.
+  uint64_t total_bytes() const;
+  bool empty() const { return sizes_.empty(); }
+  void release_pages() const;
+
+ private:
+  std::string path_of(const std::string& location) const;
+  std::shared_ptr<const MappedFile> map(const std::string& location);
+
+  std::string model_path_;
+  std::unordered_map<std::string, std::shared_ptr<const MappedFile>> files_;
+  std::unordered_map<std::string, uint64_t> sizes_;
+};
+
+struct DataFileName {
+  /// Relative to the model's folder.
+  std::string location;
+  /// A file of this name has this very content.
+  bool already_there = false;
+};
+
+/// "MODEL.data", or if other content has that name, one made from a hash of `content`.
+DataFileName choose_data_file(const std::string& model_path, const Rope& content);
+
+}  // namespace onnx_opt

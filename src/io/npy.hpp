@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "io/descriptor.hpp"
+#include "ir/tensor.hpp"
+
+namespace onnx_opt {
+
+/// Reads the content of a NumPy .npy file, in either byte order and either axis order.
+Tensor parse_npy(Bytes file);
+
+/// The content of a .npy file. Types that NumPy lacks are widened to float32 or int8.
+std::string to_npy(const Tensor& tensor);
+
+}  // namespace onnx_opt

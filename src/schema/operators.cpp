@@ -1,0 +1,65 @@
+#include "schema/operators.hpp"
+
+#include <algorithm>
+
+#include "schema/registry.hpp"
+
+namespace onnx_opt {
+namespace {
+
+/// The com.microsoft operators whose results are known to depend on their inputs alone.
+constexpr std::string_view kKnownContribOperators[] = {
+    "Attention",
+    "BiasGelu",
+    "EmbedLayerNormalization",
+    "FastGelu",
+    "FusedConv",
+    "FusedGemm",
+    "FusedMatMul",
+    "Gelu",
+    "GroupQueryAttention",
+    "MatMulNBits",
+    "MultiHeadAttention",
+    "QuickGelu",
+    "RotaryEmbedding",
+    "SkipLayerNormalization",
+    "SkipSimplifiedLayerNormalization",
+};
+
+bool draws_random_numbers(const Node& node) {
+  if (node.is("Dropout")) {
+    if (node.opset() < 7) return node.int_attr("is_test", 0) == 0;
+    const Value* training = node.input(2);
+    return training && !(training->constant && training->constant.size() == 1 &&
+                         training->constant.int_at(0) == 0);
+  }
+  return node.is(
+      "RandomNormal|RandomNormalLike|RandomUniform|RandomUniformLike|Multinomial|Bernoulli");
+}
+
+}  // namespace
+
+const onnx::OpSchema* find_schema(const std::string& op, int64_t opset, const std::string& domain) {
+  if (!domain.empty() && domain != onnx::AI_ONNX_ML_DOMAIN) return nullptr;
+  return onnx::OpSchemaRegistry::Schema(op, static_cast<int>(opset), domain);
+}
+
+int64_t newest_opset() {
+  return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
+}
+
+bool is_known_operator(const Node& node) {
+  if (node.domain == kMicrosoftDomain)
+    return std::ranges::find(kKnownContribOperators, node.op) != std::end(kKnownContribOperators);
+  return node.domain.empty() && find_schema(node) != nullptr;
+}
+
+bool is_deterministic(const Node& node) {
+  if (!is_known_operator(node) || draws_random_numbers(node)) return false;
+  return std::ranges::all_of(node.subgraphs(), [](const Graph* subgraph) {
+    return std::ranges::all_of(subgraph->nodes(),
+                               [](const Node* inner) { return is_deterministic(*inner); });
+  });
+}
+
+}  // namespace onnx_opt

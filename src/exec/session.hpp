@@ -12,24 +12,51 @@ struct SessionOptions {
   int threads = 0;
   /// A random operator's draws depend on this and on its result's name only.
   uint64_t seed = 0;
-  /// Keeps packed copies of the weights for later runs. When false, each weight is read where it
-  /// is mapped and its pages are released after use, so memory does not grow with the model.
+  /// Keeps packed copies of the weights, and whatever is computed from weights alone, for later
+  /// runs. When false, each weight is read where it is mapped and its pages are released after
+  /// use, so memory does not grow with the model.
   bool keep_weights = true;
+  /// Accepts a model with nodes that cannot run; each throws Unsupported when its turn comes.
+  bool allow_missing_kernels = false;
+  /// A node that would make a larger tensor throws Error.
+  size_t max_tensor_bytes = size_t{16} << 30;
+  /// How many times in all one node of the main graph may run loop bodies, nested ones included.
+  int64_t max_loop_trips = 1'000'000;
 };
 
 /// Called after each node of the main graph, with one tensor for each of its outputs (an empty one
 /// for an omitted output or a sequence). The tensors may be kept.
 using NodeObserver = std::function<void(const Node&, std::span<const Tensor>, double seconds)>;
 
-/// Runs a model, which must outlive the session. Needs no shape analysis.
+/// Runs a model, which must outlive the session and stay unchanged. Needs no shape analysis.
+/// Nodes run in the graph's order, except that one computed from constants alone waits for its
+/// first reader. A value is dropped after its last reader.
 class Session {
  public:
   /// Throws Unsupported, naming the operator, if one has no kernel.
   explicit Session(const Model& model, const SessionOptions& options = {});
   ~Session();
 
-  /// The graph's outputs, in order. Throws Error, naming the node, if the feeds do not fit.
+  /// The graph's outputs, in order (an empty tensor for a sequence). Throws Error, naming the node,
+  /// if the feeds do not fit. Feeds that name no input are ignored.
   NamedTensors run(const NamedTensors& feeds, const NodeObserver& observer = {});
+
+  // The same run, one node at a time: start(), then step() or supply() while next(), then finish().
+
+  /// Abandons any run in progress.
+  void start(const NamedTensors& feeds);
+  /// The main graph's node whose turn it is; null after the last.
+  const Node* next() const;
+  /// Runs next() and returns what a NodeObserver would get. If it throws, next() stays the same.
+  std::vector<Tensor> step();
+  /// Takes these as the results of next(), in place of running it. A node that reads a result that
+  /// is left out or empty throws Error.
+  void supply(std::span<const Tensor> results);
+  /// A value of the main graph; an empty tensor if it is not computed yet or already dropped.
+  Tensor peek(const Value& value) const;
+  /// Makes the remaining readers of a node's result see `tensor`. Does nothing if there are none.
+  void overwrite(const Value& value, Tensor tensor);
+  NamedTensors finish();
 
  private:
   struct State;

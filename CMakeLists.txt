@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.28)
+# CMake's -O3 takes longer to compile, and the inner loops are vectorized by hand anyway.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Flags of release builds")
 project(onnx-opt VERSION 0.1.0 LANGUAGES CXX)
 
 option(ONNX_OPT_BUILD_TESTS "Build the Catch2 tests" ON)
-option(ONNX_OPT_WERROR "Treat compiler warnings as errors" OFF)
+option(ONNX_OPT_WERROR "Treat compiler warnings as errors" "$ENV{ONNX_OPT_WERROR}")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -22,6 +24,12 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
+# Programs find their libraries with no environment activated, whatever LD_LIBRARY_PATH holds.
+get_target_property(libonnx ONNX::onnx LOCATION)
+cmake_path(GET libonnx PARENT_PATH ONNX_OPT_DEPENDENCY_FOLDER)
+list(APPEND CMAKE_BUILD_RPATH ${ONNX_OPT_DEPENDENCY_FOLDER})
+add_link_options($<$<PLATFORM_ID:Linux>:LINKER:--disable-new-dtags>)
+
 include(cmake/layers.cmake)
 
 # Each layer names the layers it may use, so a wrong-way include does not link.
@@ -37,6 +45,8 @@ add_layer(passes passes USES patterns exec)
 add_layer(verify src/verify USES exec rewrite)
 add_layer(report src/report USES verify PRIVATE nlohmann_json::nlohmann_json)
 add_layer(api src/api USES passes report)
+set_property(SOURCE src/api/version.cpp
+  PROPERTY COMPILE_DEFINITIONS ONNX_OPT_VERSION="${PROJECT_VERSION}")
 add_subdirectory(cli)
 
 if(ONNX_OPT_BUILD_TESTS)

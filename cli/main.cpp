@@ -1,0 +1,86 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include "api/spelling.hpp"
+#include "base/error.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "io/output_file.hpp"
+
+namespace onnx_opt::cli {
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view summary;
+  ExitStatus (*run)(CommandLine&);
+};
+
+/// The first is the default.
+constexpr std::array kCommands{
+    Command{"optimize", "Simplify an ONNX model, fuse its attention, and verify the result",
+            optimize_command},
+    Command{"diff", "Run two models and show their results side by side", diff_command},
+    Command{"run", "Execute a model", run_command},
+    Command{"inspect", "Show a model's inputs, outputs, opsets, operators and size",
+            inspect_command},
+};
+
+std::string other_commands_text() {
+  std::string result = "Other commands, each with a --help of its own:\n";
+  for (const Command& command : std::span(kCommands).subspan(1)) {
+    result += text("  onnx-opt {:19}{}\n", command.name, command.summary);
+  }
+  return result + "\nExit status: 0 done, 1 a check failed, 2 bad usage or bad input";
+}
+
+/// Otherwise `onnx-opt dif a.onnx b.onnx` would complain of a missing model named dif.
+void reject_misspelt_command(const std::string& word) {
+  if (word.find_first_of("./-") != std::string::npos || access(word.c_str(), F_OK) == 0) return;
+  std::vector<std::string> names;
+  for (const Command& command : kCommands) names.emplace_back(command.name);
+  fail("'{}' is neither a file nor a command. {}", word, name_advice(word, names));
+}
+
+ExitStatus dispatch(std::vector<std::string> arguments) {
+  std::string program = "onnx-opt";
+  const Command* command = kCommands.data();
+  if (!arguments.empty()) {
+    const auto* named = std::ranges::find(kCommands, arguments.front(), &Command::name);
+    if (named == kCommands.end()) {
+      reject_misspelt_command(arguments.front());
+    } else {
+      command = named;
+      program += " " + arguments.front();
+      arguments.erase(arguments.begin());
+    }
+  }
+  CommandLine line(program, std::string(command->summary), std::move(arguments));
+  if (command == kCommands.data()) line.footer(other_commands_text());
+  const ExitStatus status = command->run(line);
+  if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", system_error_text());
+  return status;
+}
+
+}  // namespace
+}  // namespace onnx_opt::cli
+
+int main(int count, char** arguments) {
+  using namespace onnx_opt::cli;
+  onnx_opt::remove_temporary_files_on_signals();
+  try {
+    return static_cast<int>(dispatch({arguments + 1, arguments + count}));
+  } catch (const onnx_opt::Error& error) {
+    print_error(error.what());
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory");
+  } catch (const std::exception& error) {
+    print_error(onnx_opt::text("internal error, please report it: {}", error.what()));
+  }
+  return static_cast<int>(ExitStatus::Error);
+}

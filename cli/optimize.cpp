@@ -1,0 +1,133 @@
+#include "api/optimize.hpp"
+
+#include "api/option_text.hpp"
+#include "api/pass_names.hpp"
+#include "api/version.hpp"
+#include "base/error.hpp"
+#include "cli/commands.hpp"
+#include "cli/common_options.hpp"
+#include "cli/console.hpp"
+#include "report/views.hpp"
+#include "schema/operators.hpp"
+
+namespace onnx_opt::cli {
+namespace {
+
+constexpr int kOldestOpset = 7;
+
+struct Arguments {
+  std::string input;
+  std::string output;
+  std::string positional_output;
+  OptimizeOptions options;
+  bool no_verify = false;
+  bool explain = false;
+  bool quiet = false;
+  bool list_passes = false;
+  bool version = false;
+};
+
+CommandLine::Accept append_words(std::vector<std::string>& words) {
+  return [&words](const std::string& list) {
+    const std::vector<std::string> more = split_words(list);
+    if (more.empty()) fail("a list of passes is empty. --list-passes names them all");
+    words.insert(words.end(), more.begin(), more.end());
+  };
+}
+
+void declare_rewriting(CommandLine& line, OptimizeOptions& options) {
+  line.section("What to rewrite");
+  line.option(
+      "--target", "NAME", [&](const std::string& name) { options.target = parse_target(name); },
+      "onnxruntime (default), or onnx for standard operators only");
+  line.integer_option(
+      "--opset", kOldestOpset, newest_opset(), [&](int64_t opset) { options.opset = opset; },
+      "Convert to this opset first, and keep it");
+  add_shape_options(line, options.feeds);
+  add_input_shape_option(line, "--overwrite-input-shape", /*overwrite=*/true, options.feeds,
+                         "Like --input-shape, and may replace sizes that are fixed");
+  line.repeated_option("--only", "A,B", append_words(options.only),
+                       "Run only these passes or rules");
+  line.repeated_option("--skip", "A,B", append_words(options.skip),
+                       "Leave out these passes or rules");
+  line.option(
+      "--max-growth", "LIMIT",
+      [&](const std::string& limit) { options.max_growth = parse_growth_limit(limit); },
+      "How much larger the output may be: 25%, 64MB or unlimited (default 10% plus 16 KiB)");
+  line.flag("--external-data", options.external_data, "Put the weights in a file beside the model");
+}
+
+void declare_checks(CommandLine& line, Arguments& arguments) {
+  OptimizeOptions& options = arguments.options;
+  line.section("What to check");
+  line.flag("--no-verify", arguments.no_verify, "Do not run the models to compare them");
+  add_feed_options(line, options.feeds);
+  add_tolerance_options(line, options.rtol, options.atol);
+  add_threads_option(line, options.threads);
+  const auto require = [&](const std::string& list) {
+    const std::vector<std::string> items = split_words(list, ",");
+    if (items.empty()) fail("--require is empty");
+    for (const std::string& item : items) options.requirements.push_back(parse_requirement(item));
+  };
+  line.repeated_option("--require", "WHAT", require,
+                       "Fail unless: verified, attention (every block is fused), OP=N, OP>=N or "
+                       "OP<=N. May be repeated");
+}
+
+void declare(CommandLine& line, Arguments& arguments) {
+  line.optional_positional("IN", arguments.input, "The model to optimize");
+  line.optional_positional("OUT", arguments.positional_output, "The same as -o OUT");
+  line.option("-o,--output", "OUT", arguments.output, "Where to write the result; may be IN");
+  line.flag("--list-passes", arguments.list_passes, "List the passes and their rules");
+  line.flag("--version", arguments.version, "Show the version and the instruction set in use");
+  declare_rewriting(line, arguments.options);
+  declare_checks(line, arguments);
+  line.section("What to show");
+  line.flag("--explain", arguments.explain, "Say why each near miss was not fused");
+  add_report_option(line, arguments.options.reports);
+  line.option("--reproducer", "FOLDER", arguments.options.reproducer_folder,
+              "Save small models that show the fault of each rewrite that is rolled back");
+  add_quiet_option(line, arguments.quiet);
+}
+
+const std::string& output_path(const Arguments& arguments) {
+  if (arguments.input.empty()) {
+    fail("name a model, as in: onnx-opt IN.onnx -o OUT.onnx. See onnx-opt --help");
+  }
+  if (arguments.output.empty() && arguments.positional_output.empty()) {
+    fail("say where to write the result, as in: onnx-opt {} -o OUT.onnx", arguments.input);
+  }
+  if (!arguments.output.empty() && !arguments.positional_output.empty()) {
+    fail("unexpected argument '{}': -o already names the output", arguments.positional_output);
+  }
+  return arguments.output.empty() ? arguments.positional_output : arguments.output;
+}
+
+}  // namespace
+
+ExitStatus optimize_command(CommandLine& line) {
+  Arguments arguments;
+  declare(line, arguments);
+  if (!line.parse()) return ExitStatus::Done;
+  if (arguments.version || arguments.list_passes) {
+    print(arguments.version ? version_text() + "\n" : pass_list_text(style_of(stdout)));
+    return ExitStatus::Done;
+  }
+
+  const std::string& output = output_path(arguments);
+  ProgressLine progress(arguments.quiet ? nullptr : stderr);
+  arguments.options.verify = !arguments.no_verify;
+  arguments.options.progress = [&progress](std::string_view step) { progress.update(step); };
+  const OptimizeResult result = optimize(arguments.input, output, arguments.options);
+  progress.finish();
+
+  if ((!arguments.quiet || arguments.explain) && output != "/dev/stdout") {
+    print(summary_text(result, style_of(stdout), arguments.explain));
+  }
+  print_warnings(all_warnings(result));
+  if (result.written) return ExitStatus::Done;
+  print_error(text("{} was not written: {}", output, result.error));
+  return ExitStatus::CheckFailed;
+}
+
+}  // namespace onnx_opt::cli

@@ -1,0 +1,38 @@
+#include "api/feeds.hpp"
+
+#include <algorithm>
+
+#include "api/input_axes.hpp"
+#include "base/error.hpp"
+#include "io/tensor_files.hpp"
+
+namespace onnx_opt {
+
+InputOptions load_feeds(const FeedOptions& options, const Model& model) {
+  InputOptions inputs{.dims = options.dims, .seed = options.seed};
+  for (const std::string& path : options.paths) {
+    const NamedTensors& feeds = inputs.feeds.emplace_back(read_tensors(path));
+    try {
+      std::vector<std::string> remarks;
+      conform_feeds(model, feeds, remarks);
+    } catch (const Error& error) {
+      fail("{}: {}", path, error.what());
+    }
+  }
+  return inputs;
+}
+
+InputOptions prepare_feeds(const FeedOptions& options, std::initializer_list<Model*> models) {
+  std::vector<std::string> known;
+  for (const Model* model : models) {
+    for (std::string& name : axis_names(*model)) {
+      if (std::ranges::find(known, name) == known.end()) known.push_back(std::move(name));
+    }
+  }
+  check_axis_sizes(options.dims, known);
+  Model& first = **models.begin();
+  fix_input_shapes(first, options.shapes);
+  return load_feeds(options, first);
+}
+
+}  // namespace onnx_opt

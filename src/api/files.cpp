@@ -1,0 +1,38 @@
+#include "api/files.hpp"
+
+#include "base/error.hpp"
+#include "io/output_file.hpp"
+#include "schema/checker.hpp"
+
+namespace onnx_opt {
+
+Model load_model(const std::string& path, StoredSize* stored) {
+  Model model = read_model(path, stored);
+  try {
+    require_well_formed(model);
+  } catch (const Error& error) {
+    fail("{}: {}", path, error.what());
+  }
+  return model;
+}
+
+ModelSummary summarize(const Model& model, const std::string& path, const StoredSize& size) {
+  return {.path = path,
+          .bytes = static_cast<int64_t>(size.bytes),
+          .opset = model.opset(),
+          .operators = count_operators(model)};
+}
+
+void check_report_paths(std::span<const std::string> paths) {
+  for (const std::string& path : paths) {
+    report_format(path);
+    require_writable(path);
+  }
+}
+
+void write_reports(std::span<const std::string> paths,
+                   const std::function<std::string(ReportFormat)>& render) {
+  for (const std::string& path : paths) write_file(path, render(report_format(path)));
+}
+
+}  // namespace onnx_opt

@@ -1,0 +1,26 @@
+#pragma once
+
+// The steps with which every operation begins and ends.
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "io/model_file.hpp"
+#include "report/views.hpp"
+
+namespace onnx_opt {
+
+/// Reads a model and checks that its nodes are well formed. Every Error names the file.
+Model load_model(const std::string& path, StoredSize* stored = nullptr);
+
+ModelSummary summarize(const Model& model, const std::string& path, const StoredSize& size);
+
+/// Throws now the Error that write_reports() would throw after the work.
+void check_report_paths(std::span<const std::string> paths);
+
+/// Writes each report in the format that its extension names.
+void write_reports(std::span<const std::string> paths,
+                   const std::function<std::string(ReportFormat)>& render);
+
+}  // namespace onnx_opt

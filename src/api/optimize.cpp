@@ -1,0 +1,252 @@
+#include "api/optimize.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <exception>
+#include <utility>
+
+#include "api/files.hpp"
+#include "api/input_axes.hpp"
+#include "api/pass_names.hpp"
+#include "api/spelling.hpp"
+#include "base/error.hpp"
+#include "io/mapped_file.hpp"
+#include "io/output_file.hpp"
+#include "io/spill_store.hpp"
+#include "io/tensor_files.hpp"
+#include "passes/pipeline.hpp"
+#include "report/numbers.hpp"
+#include "schema/operators.hpp"
+
+namespace onnx_opt {
+namespace {
+
+bool wants_html(const OptimizeOptions& options) {
+  return std::ranges::any_of(options.reports, [](const std::string& path) {
+    return report_format(path) == ReportFormat::Html;
+  });
+}
+
+bool changes_inputs(const OptimizeOptions& options) {
+  return !options.feeds.shapes.empty() || !options.feeds.dims.empty();
+}
+
+void save_reproducer(RolledBack& rolled_back, const std::string& folder) {
+  const Reproducer& reproducer = *rolled_back.reproducer;
+  // This comes first because it creates the folder.
+  write_tensors(folder, reproducer.feeds, "input");
+  write_model(reproducer.before, folder + "/before.onnx");
+  write_model(reproducer.after, folder + "/after.onnx");
+  rolled_back.reproducer_path = folder;
+}
+
+/// Why the output may not be written; empty if it may.
+std::string failed_checks(const OptimizeResult& result) {
+  std::vector<std::string> failures;
+  if (result.verification.status == VerificationStatus::Failed) {
+    failures.push_back("verification failed: " + result.verification.reason);
+  }
+  for (const RequirementResult& requirement : result.requirements) {
+    if (requirement.met) continue;
+    failures.push_back(
+        text("--require {} is not met: {}", requirement.requirement, requirement.detail));
+  }
+  return join(failures, "; ");
+}
+
+/// One call of optimize(). It fills in `result` as it goes, so that a report has something to say
+/// even if a step throws.
+class Optimization {
+ public:
+  Optimization(const OptimizeOptions& options, OptimizeResult& result)
+      : options_(options), result_(result), spill_(folder_of(result.after.path)) {}
+
+  void run() {
+    check_pass_names(options_.only, options_.extra_rules);
+    check_pass_names(options_.skip, options_.extra_rules);
+    require_writable(result_.after.path);
+    load();
+
+    const int64_t allowance = options_.max_growth.allowance(input_size_.bytes);
+    const uint64_t size_limit = input_size_.bytes + allowance;
+    CheckedRewrite rewritten = rewrite(allowance);
+    std::optional<WriteOptions> layout = layout_within(size_limit, rewritten.model);
+    if (!layout) {
+      // The allowance went into constants, and the nodes turned out to need some of it.
+      rewritten = rewrite(0);
+      layout = layout_within(size_limit, rewritten.model);
+    }
+    if (!layout) return handle_oversized(rewritten.model, size_limit);
+
+    describe(rewritten);
+    result_.error = failed_checks(result_);
+    if (result_.error.empty()) write(rewritten.model, *layout);
+  }
+
+ private:
+  void announce(std::string_view step) const {
+    if (options_.progress) options_.progress(step);
+  }
+
+  void load() {
+    announce("reading " + result_.before.path);
+    original_ = load_model(result_.before.path, &input_size_);
+    result_.before = summarize(original_, result_.before.path, input_size_);
+    check_operator_names(options_.requirements, original_);
+    check_axis_sizes(options_.feeds.dims, axis_names(original_));
+    fix_axes(original_, options_.feeds.dims);
+    result_.warnings = fix_input_shapes(original_, options_.feeds.shapes);
+    verify_options_ = {.inputs = load_feeds(options_.feeds, original_),
+                       .rtol = options_.rtol,
+                       .atol = options_.atol,
+                       .threads = options_.threads,
+                       .progress = options_.progress};
+    if (original_.opset() > newest_opset()) {
+      result_.warnings.push_back(
+          text("opset {} is newer than {}, the newest that this version knows, so its operators "
+               "are left as they are",
+               original_.opset(), newest_opset()));
+    }
+    if (options_.opset && *options_.opset != original_.opset()) {
+      converted_ = convert_opset(original_, *options_.opset);
+    }
+  }
+
+  /// The result is held to the model as it was before any conversion, so that is verified too.
+  CheckedRewrite rewrite(int64_t max_growth_bytes) {
+    const PipelineOptions pipeline_options{
+        .target = options_.target,
+        .only = options_.only,
+        .skip = options_.skip,
+        .max_growth_bytes = max_growth_bytes,
+        .may_raise_opset = !options_.opset,
+        .store_constant = [this](const Tensor& tensor) { return spill_.store(tensor); },
+        .extra_rules = options_.extra_rules};
+    const Pipeline pipeline = [&](const RewriteControl& control) {
+      Model model = (converted_ ? *converted_ : original_).clone();
+      Journal journal = run_pipeline(model, pipeline_options, control);
+      if (changes_inputs(options_)) declare_proven_output_sizes(model);
+      return RewrittenModel{std::move(model), std::move(journal)};
+    };
+    announce("optimizing");
+    if (options_.verify) return rewrite_and_verify(original_, pipeline, verify_options_);
+    auto [model, journal] = pipeline({});
+    return {.model = std::move(model),
+            .journal = std::move(journal),
+            .verification = {.reason = "turned off by --no-verify"}};
+  }
+
+  /// Shape annotations are kept unless they are what breaks the limit.
+  std::optional<WriteOptions> layout_within(uint64_t size_limit, const Model& model) const {
+    // The padding of external data that the user asked for is not held against the model.
+    for (const bool value_info : {true, false}) {
+      WriteOptions layout{.external_data = input_size_.external_data, .value_info = value_info};
+      if (written_size(model, layout).bytes > size_limit) continue;
+      layout.external_data |= options_.external_data;
+      return layout;
+    }
+    return std::nullopt;
+  }
+
+  /// Inlined functions can outgrow the limit by themselves. The input is then the best output
+  /// within it, provided that the user asked for nothing more.
+  void handle_oversized(const Model& model, uint64_t size_limit) {
+    const StoredSize size =
+        written_size(model, {.external_data = input_size_.external_data, .value_info = false});
+    const std::string problem = text(
+        "the optimized model would take {}, over the limit of {}; --max-growth raises that",
+        bytes_text(static_cast<int64_t>(size.bytes)), bytes_text(static_cast<int64_t>(size_limit)));
+    if (converted_ || changes_inputs(options_) || !options_.requirements.empty() ||
+        input_size_.external_data || options_.external_data) {
+      result_.error = problem;
+      return;
+    }
+    write_file(result_.after.path, chars_of(MappedFile::open(result_.before.path)->bytes()));
+    result_.after = summarize(original_, result_.after.path, input_size_);
+    result_.written = true;
+    result_.verification.reason = "the input was copied unchanged";
+    result_.warnings.push_back("the input was copied unchanged: " + problem);
+  }
+
+  void describe(CheckedRewrite& rewritten) {
+    result_.after = summarize(rewritten.model, result_.after.path, {});
+    result_.journal = std::move(rewritten.journal);
+    result_.verification = std::move(rewritten.verification);
+    result_.rolled_back = std::move(rewritten.rolled_back);
+    result_.requirements = evaluate_requirements(options_.requirements, result_, rewritten.model);
+    if (options_.verify && wants_html(options_)) {
+      announce("measuring the rewrites for the report");
+      result_.details =
+          measure_rewrites(original_, rewritten.model, result_.journal, verify_options_);
+    }
+    if (options_.reproducer_folder.empty()) return;
+    int saved = 0;
+    for (RolledBack& rolled_back : result_.rolled_back) {
+      if (!rolled_back.reproducer) continue;
+      save_reproducer(rolled_back, text("{}/{}", options_.reproducer_folder, ++saved));
+    }
+  }
+
+  void write(const Model& model, const WriteOptions& layout) {
+    announce("writing " + result_.after.path);
+    const WrittenModel written = write_model(model, result_.after.path, layout);
+    result_.after.bytes = static_cast<int64_t>(written.size.bytes);
+    result_.written = true;
+    if (!written.data_file.empty()) {
+      result_.journal.remarks.push_back(
+          text("The weights are in {}, which must stay beside the model.", written.data_file));
+    }
+  }
+
+  const OptimizeOptions& options_;
+  OptimizeResult& result_;
+  SpillStore spill_;
+  StoredSize input_size_;
+  Model original_;
+  std::optional<Model> converted_;
+  VerifyOptions verify_options_;
+};
+
+}  // namespace
+
+OptimizeResult optimize(const std::string& input, const std::string& output,
+                        const OptimizeOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  check_report_paths(options.reports);
+  OptimizeResult result{.before = {.path = input},
+                        .after = {.path = output},
+                        .target = std::string(target_name(options.target))};
+  const auto finish = [&] {
+    result.seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    write_reports(options.reports,
+                  [&result](ReportFormat format) { return render_report(result, format); });
+  };
+  try {
+    Optimization(options, result).run();
+  } catch (const std::exception& error) {
+    result.error = error.what();
+    try {
+      finish();
+    } catch (const Error& report_error) {
+      fail("{}; also {}", error.what(), report_error.what());
+    }
+    throw;
+  }
+  finish();
+  return result;
+}
+
+std::string_view target_name(Target target) {
+  return target == Target::Onnx ? "onnx" : "onnxruntime";
+}
+
+Target parse_target(std::string_view name) {
+  std::vector<std::string> known;
+  for (const Target target : {Target::OnnxRuntime, Target::Onnx}) {
+    if (name == known.emplace_back(target_name(target))) return target;
+  }
+  fail("there is no target '{}'. {}", name, name_advice(name, known));
+}
+
+}  // namespace onnx_opt

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "api/feeds.hpp"
+#include "api/growth_limit.hpp"
+#include "api/requirements.hpp"
+#include "report/optimize_result.hpp"
+#include "rewrite/rule.hpp"
+
+namespace onnx_opt {
+
+struct OptimizeOptions {
+  Target target = Target::OnnxRuntime;
+  /// The version of the standard domain to convert to first. The output keeps it.
+  std::optional<int64_t> opset;
+  /// Its shapes and dims are fixed in the output, and its files join the verification.
+  FeedOptions feeds;
+  /// Names of passes or rules. An empty `only` selects all.
+  std::vector<std::string> only;
+  std::vector<std::string> skip;
+  /// The caller's own rules, which run as the pass "custom" and are verified like the others.
+  Rules extra_rules;
+  GrowthLimit max_growth;
+  /// External data is also used when the input has it, or when the output would pass 2 GiB.
+  bool external_data = false;
+
+  bool verify = true;
+  /// When absent, each follows the types that the graph computes in.
+  std::optional<double> rtol;
+  std::optional<double> atol;
+  /// 0 means one for each core.
+  int threads = 0;
+  std::vector<Requirement> requirements;
+
+  /// Files to describe the run in, each .json, .md or .html.
+  std::vector<std::string> reports;
+  /// Where to save small models that show the fault of each rewrite that is rolled back.
+  std::string reproducer_folder;
+  /// Told what is being done. May be empty.
+  std::function<void(std::string_view)> progress;
+};
+
+/// Optimizes the model at `input`, verifies the result, and writes it to `output` unless a check
+/// fails: then the result is not `written`, and its `error` says why. Throws Error on bad options
+/// or input. In both cases `output` stays as it was, and the reports are still written.
+OptimizeResult optimize(const std::string& input, const std::string& output,
+                        const OptimizeOptions& options = {});
+
+/// "onnxruntime" or "onnx".
+std::string_view target_name(Target target);
+/// Throws Error.
+Target parse_target(std::string_view name);
+
+}  // namespace onnx_opt

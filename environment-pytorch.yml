@@ -1,0 +1,14 @@
+# For what needs PyTorch: the tests in tests/pytorch, and the other optimizers in `make bench`.
+name: onnx-opt-pytorch
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch=2.10.0=cpu*
+  - transformers=4.52.3
+  - onnx=1.21
+  - onnxscript=0.5.6
+  - onnxruntime=1.24.2=*cpu
+  - pytest=9
+  - pip

@@ -80,6 +80,8 @@ class Patch {
   void count_as(std::string kind) { kind_ = std::move(kind); }
   /// The new nodes need `size` to be at least 1; the report says so, with `reason`.
   void assume_positive(Dim size, std::string reason);
+  /// Anything else that the new nodes take for granted, as a sentence for the report.
+  void assume(std::string sentence) { assumptions_.push_back(std::move(sentence)); }
 
  private:
   friend class Rewriter;
@@ -97,6 +99,7 @@ class Patch {
   std::vector<std::unique_ptr<Value>> constants_;
   std::vector<std::pair<Value*, Value*>> replacements_;
   std::vector<std::pair<Dim, std::string>> positive_sizes_;
+  std::vector<std::string> assumptions_;
 };
 
 }  // namespace onnx_opt

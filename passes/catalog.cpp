@@ -1,0 +1,72 @@
+#include "passes/catalog.hpp"
+
+#include <algorithm>
+
+#include "passes/folding.hpp"
+#include "passes/structure.hpp"
+#include "patterns/rules.hpp"
+
+namespace onnx_opt {
+namespace {
+
+std::vector<Pass> all_passes(const PipelineOptions& options) {
+  using enum Pass::Stage;
+  return {
+      {"structure",
+       "Aliases, dead code and duplicates",
+       CleanUp,
+       {eliminate_identity(), inline_known_if()},
+       {{"dead-code", "Removes nodes whose results nothing reads", remove_dead_code},
+        {"share-constants", "Keeps one of each set of equal constants", share_constants},
+        {"share-subexpressions", "Computes equal nodes once", share_subexpressions}}},
+      {"constants", "Constant folding", Always, {fold_constants(options.store_constant)}},
+      {"shapes", "Shape arithmetic, with dynamic axes kept dynamic", CleanUp, shape_rules()},
+      {"simplify", "No-ops, chains and operators that merge", CleanUp, simplification_rules()},
+      {"layout", "Reshapes, Transposes and their kin", CleanUp, layout_rules()},
+      {"norms", "Normalizations and activations", InOrder, norm_and_activation_rules()},
+      {"masks", "The subgraphs that build attention masks", InOrder, mask_rules()},
+      {"rotary", "Rotary position embeddings", InOrder, rotary_rules()},
+      {"attention", "Attention, recognised by meaning", InOrder, attention_rules()},
+      {"arithmetic", "The same results from less arithmetic", InOrder, arithmetic_rules()},
+      {"matmul", "Scales and Transposes around a MatMul", InOrder, fused_matmul_rules()},
+      {"finish", "Fusions that would hide a pattern from other rules", InOrder, finishing_rules()},
+      {"custom", "The caller's own rules", InOrder, options.extra_rules},
+  };
+}
+
+bool is_selected(const PipelineOptions& options, const std::string& pass, const std::string& rule) {
+  const auto is_named = [&](const std::string& name) { return name == pass || name == rule; };
+  return (options.only.empty() || std::ranges::any_of(options.only, is_named)) &&
+         std::ranges::none_of(options.skip, is_named);
+}
+
+}  // namespace
+
+std::vector<Pass> selected_passes(const PipelineOptions& options) {
+  std::vector<Pass> passes = all_passes(options);
+  for (Pass& pass : passes) {
+    const auto is_dropped = [&](const auto& rule) {
+      return !is_selected(options, pass.name, rule.name);
+    };
+    std::erase_if(pass.rules, is_dropped);
+    std::erase_if(pass.graph_rules, is_dropped);
+  }
+  std::erase_if(passes, [](const Pass& p) { return p.rules.empty() && p.graph_rules.empty(); });
+  return passes;
+}
+
+std::vector<PassDescription> list_passes() {
+  std::vector<PassDescription> descriptions;
+  for (const Pass& pass : selected_passes({})) {
+    std::vector<RuleDescription> rules;
+    for (const Rule& rule : pass.rules) {
+      if (std::ranges::count(rules, rule.name, &RuleDescription::name) == 0)
+        rules.push_back({rule.name, rule.summary});
+    }
+    for (const GraphRule& rule : pass.graph_rules) rules.push_back({rule.name, rule.summary});
+    descriptions.push_back({pass.name, pass.summary, std::move(rules)});
+  }
+  return descriptions;
+}
+
+}  // namespace onnx_opt

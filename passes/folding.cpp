@@ -1,0 +1,121 @@
+#include "passes/folding.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "exec/evaluate.hpp"
+#include "schema/operators.hpp"
+
+namespace onnx_opt {
+namespace {
+
+// What folding one of the model's own nodes may add. It does not depend on the model's size, so a
+// second run, which has a new budget, folds nothing more.
+constexpr int64_t kMaxGrowthBytes = 8192;
+// Results this small cost less than the node that computes them.
+constexpr int64_t kFreeBytes = 64;
+
+bool reads_only_constants(const Node& node) {
+  return std::ranges::all_of(node.inputs(), [](const Value* v) { return !v || v->constant; });
+}
+
+bool is_quantization(const Node& node) {
+  if (node.is("QuantizeLinear|DequantizeLinear|DynamicQuantizeLinear")) return true;
+  // The first step of Cast-Sub-Mul. A single zero point is no weight.
+  const Value* source = node.input(0);
+  return node.is("Cast") && source && is_integer(source->dtype) && bit_width(source->dtype) <= 8 &&
+         source->rank() >= 2 && source->constant.size() > 1 &&
+         is_float(static_cast<DType>(node.int_attr("to", 0)));
+}
+
+/// The size of the inputs that nothing else reads.
+int64_t bytes_freed(const Node& node) {
+  int64_t freed = 0;
+  for (size_t index = 0; index < node.inputs().size(); ++index) {
+    const Value* input = node.input(index);
+    const auto is_here = [&](const Use& use) { return use.node == &node; };
+    if (input && !input->is_output() && input->uses().front().index == index &&
+        std::ranges::all_of(input->uses(), is_here))
+      freed += std::ssize(input->constant.bytes());
+  }
+  return freed;
+}
+
+/// The size of the results, as far as shape analysis knows it.
+int64_t bytes_expected(const Node& node) {
+  int64_t total = 0;
+  for (const Value* output : node.outputs()) {
+    const auto dims = output && output->shape ? constants_of(*output->shape) : std::nullopt;
+    if (dims) total += static_cast<int64_t>(packed_size(output->dtype, element_count(*dims)));
+  }
+  return total;
+}
+
+bool will_be_constant(const Value* value, int depth) {
+  if (!value || value->constant) return true;
+  return depth > 0 && value->producer() &&
+         std::ranges::all_of(value->producer()->inputs(), [&](const Value* input) {
+           return will_be_constant(input, depth - 1);
+         });
+}
+
+/// Whether the value is only a step in computing another constant, and not worth storing.
+bool is_intermediate(const Value& value) {
+  constexpr int kLookBack = 4;
+  const Node* reader = value.only_reader();
+  return reader && will_be_constant(reader->output(), kLookBack);
+}
+
+std::vector<Tensor> compute(const Node& node, int64_t max_bytes) {
+  std::vector<Tensor> inputs;
+  for (const Value* input : node.inputs()) inputs.push_back(input ? input->constant : Tensor());
+  std::vector<Tensor> results = evaluate(node, inputs, max_bytes);
+  for (const Tensor& input : inputs) input.release_pages();
+  results.resize(node.outputs().size());
+  return results;
+}
+
+Outcome fold(const Node& node, Patch& patch, const std::function<Tensor(Tensor)>& store) {
+  if (!reads_only_constants(node) || node.is("Identity") || !node.subgraphs().empty() ||
+      !is_deterministic(node))
+    return no_match();
+  if (is_quantization(node)) return decline("quantized", "quantized weights stay quantized");
+
+  // A rule that states new weights has already weighed their size against the budget.
+  const int64_t growth =
+      patch.root_is_new() ? patch.spare_bytes() : std::min(patch.spare_bytes(), kMaxGrowthBytes);
+  const int64_t max_bytes = bytes_freed(node) + std::max(growth, kFreeBytes);
+  if (bytes_expected(node) > max_bytes)
+    return decline("too-large", "the result would take {} bytes", bytes_expected(node));
+
+  std::vector<Tensor> results;
+  try {
+    results = compute(node, max_bytes);
+  } catch (const Error& error) {
+    return decline("not-computed", "{}", error.what());
+  }
+  Outcome outcome;
+  for (const Value* output : node.outputs()) {
+    if (!output || !output->is_used()) continue;
+    Tensor& result = results[output->output_index()];
+    if (!result) return decline("not-computed", "'{}' is no tensor", output->name);
+    if (store && !result.is_mapped() && !is_intermediate(*output)) result = store(result);
+    outcome = patch.replace(output, patch.constant(std::move(result)));
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Rule fold_constants(std::function<Tensor(Tensor)> store) {
+  return {.name = "fold-constants",
+          .summary =
+              "Computes nodes that read only constants, unless the model would grow or "
+              "weights would lose their quantization",
+          .pattern = any_op(),
+          .rewrite = [store = std::move(store)](const Match& m, Patch& patch) {
+            return fold(m.root(), patch, store);
+          }};
+}
+
+}  // namespace onnx_opt

@@ -1,0 +1,152 @@
+#include "passes/structure.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ir/operands.hpp"
+#include "schema/operators.hpp"
+
+namespace onnx_opt {
+namespace {
+
+size_t mixed(size_t hash, size_t more) { return hash * 1000003 ^ more; }
+
+/// Whether the nodes of `inner` can read the values of `outer`.
+bool can_see(const Graph& inner, const Graph& outer) {
+  const Graph* graph = &inner;
+  while (graph != &outer && graph->owner()) graph = &graph->owner()->graph();
+  return graph == &outer;
+}
+
+/// Weights that differ nearly always do so in their first bytes, so the rest is never paged in.
+size_t sample_hash(const Tensor& tensor) {
+  constexpr size_t kSampleBytes = 256;
+  const auto sample = tensor.bytes().first(std::min(kSampleBytes, tensor.bytes().size()));
+  size_t hash =
+      std::hash<std::string_view>{}({reinterpret_cast<const char*>(sample.data()), sample.size()});
+  for (const int64_t dim : tensor.dims()) hash = mixed(hash, dim);
+  tensor.release_pages();
+  return hash;
+}
+
+bool same_content(const Tensor& a, const Tensor& b) {
+  const bool same = a == b;
+  a.release_pages();
+  b.release_pages();
+  return same;
+}
+
+std::vector<Value*> all_constants(const Graph& graph) {
+  std::vector<Value*> constants = graph.constants();
+  for (const Node* node : all_nodes(graph)) {
+    for (const Graph* subgraph : node->subgraphs())
+      std::ranges::copy(subgraph->constants(), std::back_inserter(constants));
+  }
+  return constants;
+}
+
+std::vector<Value*> canonical_inputs(const Node& node) {
+  std::vector<Value*> inputs(node.inputs().begin(), node.inputs().end());
+  while (!inputs.empty() && !inputs.back()) inputs.pop_back();
+  if (node.is("Add|Mul|And|Or|Xor|Equal")) std::ranges::sort(inputs);
+  return inputs;
+}
+
+size_t node_hash(const Node& node) {
+  size_t hash = std::hash<std::string>{}(node.op);
+  for (const Value* input : canonical_inputs(node))
+    hash = mixed(hash, std::hash<const Value*>{}(input));
+  return hash;
+}
+
+bool can_stand_in(const Node& earlier, const Node& later) {
+  const auto is_present = [](const Value* value) { return value != nullptr; };
+  return earlier.op == later.op && earlier.domain == later.domain && is_live(earlier) &&
+         canonical_inputs(earlier) == canonical_inputs(later) &&
+         std::ranges::is_permutation(earlier.attributes, later.attributes) &&
+         std::ranges::equal(earlier.outputs(), later.outputs(), {}, is_present, is_present) &&
+         can_see(later.graph(), earlier.graph());
+}
+
+/// A subgraph must compute what it returns, so an Identity of an outer value has to stay.
+bool is_needed_alias(const Node& identity) {
+  const Value& source = *identity.input(0);
+  return identity.output()->is_output() &&
+         (source.is_input() || source.is_output() || &source.graph() != &identity.graph());
+}
+
+}  // namespace
+
+Rule eliminate_identity() {
+  const Pattern x = any();
+  return {.name = "eliminate-identity",
+          .summary = "Removes Identity, aliases of weights included, unless an output needs it",
+          .pattern = op("Identity", {x}),
+          .rewrite = [=](const Match& m, Patch& patch) {
+            if (is_needed_alias(m.root()))
+              return decline("names-an-output", "'{}' needs a node", m.root().output()->name);
+            return patch.replace(m.root().output(), m[x]);
+          }};
+}
+
+Rule inline_known_if() {
+  const Pattern condition = any();
+  return {.name = "inline-if",
+          .summary = "Replaces an If whose condition is known with the branch it takes",
+          .pattern = op("If", {condition}),
+          .rewrite = [=](const Match& m, Patch& patch) {
+            const std::optional<Ints> known = known_ints(m[condition]);
+            if (!known || known->size() != 1) return no_match();
+            const Graph* branch =
+                m.root().graph_attr(known->front() ? "then_branch" : "else_branch");
+            if (!branch || branch->outputs().size() != m.root().outputs().size()) return no_match();
+            const Inputs results = patch.inline_graph(*branch, {});
+            Outcome outcome;
+            for (const Value* output : m.root().outputs()) {
+              if (output) outcome = patch.replace(output, results[output->output_index()]);
+            }
+            return outcome;
+          }};
+}
+
+void remove_dead_code(Rewriter& rewriter, const RewriteName& name) {
+  const std::vector<Node*> nodes = all_nodes(rewriter.model().graph());
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (is_live(**node)) rewriter.remove_if_dead(name, **node);
+  }
+}
+
+void share_constants(Rewriter& rewriter, const RewriteName& name) {
+  std::unordered_map<size_t, std::vector<const Value*>> seen;
+  for (const Value* value : all_constants(rewriter.model().graph())) {
+    if (value->uses().empty() || value->is_output()) continue;
+    std::vector<const Value*>& alike = seen[sample_hash(value->constant)];
+    const auto twin = std::ranges::find_if(alike, [&](const Value* earlier) {
+      return can_see(value->graph(), earlier->graph()) &&
+             same_content(earlier->constant, value->constant);
+    });
+    if (twin == alike.end()) {
+      alike.push_back(value);
+      continue;
+    }
+    rewriter.attempt(name, *value->uses().front().node,
+                     [&](Patch& patch) { return patch.replace(value, *twin); });
+  }
+}
+
+void share_subexpressions(Rewriter& rewriter, const RewriteName& name) {
+  std::unordered_map<size_t, std::vector<const Node*>> seen;
+  for (const Node* node : all_nodes(rewriter.model().graph())) {
+    if (!is_live(*node) || node->is("Identity") || !is_deterministic(*node)) continue;
+    std::vector<const Node*>& alike = seen[node_hash(*node)];
+    const auto twin = std::ranges::find_if(
+        alike, [&](const Node* earlier) { return can_stand_in(*earlier, *node); });
+    if (twin == alike.end()) {
+      alike.push_back(node);
+      continue;
+    }
+    rewriter.attempt(name, *node, [&](Patch& patch) { return patch.replace(*node, **twin); });
+  }
+}
+
+}  // namespace onnx_opt

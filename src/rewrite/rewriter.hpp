@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+#include <unordered_set>
+
+#include "ir/model.hpp"
+#include "rewrite/journal.hpp"
+#include "rewrite/patch.hpp"
+
+namespace onnx_opt {
+
+/// Under which names a patch is journalled.
+struct RewriteName {
+  std::string_view pass;
+  std::string_view rule;
+  bool is_fusion = false;
+};
+
+/// What a commit touched, so that a driver can look at those nodes again.
+struct Change {
+  std::vector<Node*> added;
+  std::vector<Node*> rewired;
+};
+
+/// The only code that changes a graph. It commits patches: rewires readers, hands names over,
+/// removes what has become dead, keeps count of the constants' size, and writes the journal.
+class Rewriter {
+ public:
+  Rewriter(Model& model, ShapeAnalysis& shapes, Target target, int64_t spare_bytes,
+           const RewriteControl& control, Journal& journal);
+
+  Model& model() const { return model_; }
+  ShapeAnalysis& shapes() const { return shapes_; }
+  int64_t spare_bytes() const { return spare_bytes_; }
+  size_t patches_committed() const { return journal_.applied.size(); }
+  /// Whether RewriteControl::stop_after has been reached.
+  bool is_stopped() const;
+
+  /// Lets `fill` fill a patch at `root`, and commits the patch if the outcome is Rewritten.
+  Outcome attempt(const RewriteName& name, const Node& root,
+                  const std::function<Outcome(Patch&)>& fill);
+  /// What the last commit touched.
+  const Change& last_change() const { return last_change_; }
+  /// Removes `node`, and what only it read, if nothing uses its results.
+  void remove_if_dead(const RewriteName& name, Node& node);
+  /// Ends the time during which added nodes count as new (Patch::root_is_new).
+  void forget_new_nodes() { new_nodes_.clear(); }
+
+ private:
+  struct Removal {
+    std::vector<Node*> nodes;
+    std::vector<Value*> constants;
+  };
+
+  Outcome commit(const RewriteName& name, Patch& patch);
+  void attach_staged(Patch& patch, std::vector<Value*>& maybe_dead);
+  Removal remove_dead(std::vector<Value*> candidates);
+  void record(AppliedRewrite entry, Removal removal);
+  bool is_left_out(const std::string& key) const;
+
+  Model& model_;
+  ShapeAnalysis& shapes_;
+  Target target_;
+  int64_t spare_bytes_;
+  const RewriteControl& control_;
+  Journal& journal_;
+  Change last_change_;
+  std::unordered_set<const Node*> new_nodes_;
+};
+
+/// Records `sentence` unless it is there already.
+void add_assumption(Journal& journal, const std::string& sentence);
+
+/// Whether the node is attached, and so is every node that holds it.
+bool is_live(const Node& node);
+
+}  // namespace onnx_opt

@@ -1,0 +1,153 @@
+#include "rewrite/sweep.hpp"
+
+#include <algorithm>
+#include <queue>
+#include <tuple>
+
+#include "base/error.hpp"
+#include "schema/operators.hpp"
+#include "shape/analysis.hpp"
+
+namespace onnx_opt {
+namespace {
+
+// Far above what terminating rules need; it only stops two rules that undo each other.
+constexpr size_t kMaxPatchesPerNode = 20;
+constexpr size_t kMinPatchLimit = 1000;
+
+/// Hands out nodes in running order, each once however often it was pushed.
+class Worklist {
+ public:
+  struct Visit {
+    Node* node;
+    bool inputs_changed;
+  };
+
+  void push(Node& node, bool inputs_changed) {
+    const auto [entry, is_new] = queued_.try_emplace(&node, inputs_changed);
+    entry->second |= inputs_changed;
+    if (!is_new) return;
+    const Node* outermost = &node;
+    while (outermost->graph().owner()) outermost = outermost->graph().owner();
+    heap_.emplace(outermost->order(), pushes_++, &node);
+  }
+
+  bool empty() const { return heap_.empty(); }
+
+  Visit pop() {
+    Node* node = std::get<Node*>(heap_.top());
+    heap_.pop();
+    return {node, queued_.extract(node).mapped()};
+  }
+
+ private:
+  using Item = std::tuple<int64_t, size_t, Node*>;
+  std::priority_queue<Item, std::vector<Item>, std::greater<>> heap_;
+  std::unordered_map<const Node*, bool> queued_;
+  size_t pushes_ = 0;
+};
+
+class Sweep {
+ public:
+  Sweep(const RuleSet& rules, Rewriter& rewriter) : rules_(rules), rewriter_(rewriter) {}
+
+  SweepResult run() {
+    const std::vector<Node*> nodes = all_nodes(rewriter_.model().graph());
+    for (Node* node : nodes) worklist_.push(*node, false);
+    const size_t limit =
+        rewriter_.patches_committed() + kMinPatchLimit + kMaxPatchesPerNode * nodes.size();
+    while (!worklist_.empty() && !rewriter_.is_stopped() && rewriter_.patches_committed() < limit)
+      visit(worklist_.pop());
+    rewriter_.forget_new_nodes();
+    return {.converged = rewriter_.patches_committed() < limit, .missed = collect_misses()};
+  }
+
+ private:
+  void visit(const Worklist::Visit& visit) {
+    Node& node = *visit.node;
+    if (!is_live(node) || !is_known_operator(node)) return;
+    if (visit.inputs_changed && rewriter_.shapes().infer(node)) push_readers(node);
+    misses_.erase(&node);
+    for (const size_t index : rules_.candidates(node)) {
+      if (!try_rule(rules_[index], node)) continue;
+      for (Node* added : rewriter_.last_change().added) worklist_.push(*added, false);
+      for (Node* rewired : rewriter_.last_change().rewired) worklist_.push(*rewired, true);
+      worklist_.push(node, false);
+      return;
+    }
+  }
+
+  void push_readers(const Node& node) {
+    for (const Value* output : node.outputs()) {
+      if (!output) continue;
+      for (const Use& use : output->uses()) worklist_.push(*use.node, true);
+    }
+  }
+
+  bool try_rule(const RuleSet::Entry& entry, const Node& node) {
+    const Rule& rule = entry.rule;
+    Outcome first_decline;
+    const bool rewritten = for_each_match(rule.pattern, node, [&](const Match& match) {
+      Outcome outcome =
+          rewriter_.attempt({entry.pass, rule.name, rule.is_fusion}, node,
+                            [&](Patch& patch) { return guarded(rule, match, patch); });
+      if (outcome.kind == Outcome::Kind::Rewritten) return true;
+      if (first_decline.kind == Outcome::Kind::NoMatch) first_decline = std::move(outcome);
+      return false;
+    });
+    if (!rewritten && first_decline.kind == Outcome::Kind::Declined) {
+      misses_[&node].push_back({rule.name, rule.is_fusion, node.label(), node.op,
+                                first_decline.code, first_decline.reason, first_decline.advice});
+    }
+    return rewritten;
+  }
+
+  /// A node whose operands make no sense is left for the runtime to complain about.
+  static Outcome guarded(const Rule& rule, const Match& match, Patch& patch) {
+    try {
+      return rule.rewrite(match, patch);
+    } catch (const Error& error) {
+      return decline("invalid-operand", "{}", error.what());
+    }
+  }
+
+  std::vector<MissedRewrite> collect_misses() {
+    std::vector<MissedRewrite> missed;
+    if (misses_.empty()) return missed;
+    for (const Node* node : all_nodes(rewriter_.model().graph())) {
+      if (const auto found = misses_.find(node); found != misses_.end())
+        std::ranges::move(found->second, std::back_inserter(missed));
+    }
+    return missed;
+  }
+
+  const RuleSet& rules_;
+  Rewriter& rewriter_;
+  Worklist worklist_;
+  std::unordered_map<const Node*, std::vector<MissedRewrite>> misses_;
+};
+
+}  // namespace
+
+void RuleSet::add(const std::string& pass, const Rule& rule) {
+  const size_t index = entries_.size();
+  entries_.push_back({pass, rule});
+  const std::vector<std::string> operators = rule.pattern.root_operators();
+  for (const std::string& full_op : operators) {
+    std::vector<size_t>& indices =
+        by_operator_.try_emplace(full_op, for_any_operator_).first->second;
+    if (indices.empty() || indices.back() != index) indices.push_back(index);
+  }
+  if (!operators.empty()) return;
+  for_any_operator_.push_back(index);
+  for (auto& [full_op, indices] : by_operator_) indices.push_back(index);
+}
+
+const std::vector<size_t>& RuleSet::candidates(const Node& node) const {
+  const auto found = by_operator_.find(node.full_op());
+  return found == by_operator_.end() ? for_any_operator_ : found->second;
+}
+
+SweepResult sweep(const RuleSet& rules, Rewriter& rewriter) { return Sweep(rules, rewriter).run(); }
+
+}  // namespace onnx_opt

@@ -108,6 +108,12 @@ uint64_t DataFiles::total_bytes() const {
   return total;
 }
 
+std::vector<std::string> DataFiles::paths() const {
+  std::vector<std::string> paths;
+  for (const auto& [path, size] : sizes_) paths.push_back(path);
+  return paths;
+}
+
 void DataFiles::release_pages() const {
   for (const auto& [location, file] : files_) file->release(file->bytes());
 }

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "io/mapped_file.hpp"
 #include "io/wire.hpp"
@@ -26,7 +27,7 @@ class DataFiles {
   StoredBytes read(const std::string& location, uint64_t offset, uint64_t length);
   /// Of all files read so far.
   uint64_t total_bytes() const;
-  bool empty() const { return sizes_.empty(); }
+  std::vector<std::string> paths() const;
   void release_pages() const;
 
  private:
@@ -35,7 +36,7 @@ class DataFiles {
 
   std::string model_path_;
   std::unordered_map<std::string, std::shared_ptr<const MappedFile>> files_;
-  std::unordered_map<std::string, uint64_t> sizes_;
+  std::map<std::string, uint64_t> sizes_;
 };
 
 struct DataFileName {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "ir/model.hpp"
 
@@ -12,6 +13,8 @@ struct StoredSize {
   /// Of the model file and the external data that it refers to.
   uint64_t bytes = 0;
   bool external_data = false;
+  /// The paths of the data files that were read.
+  std::vector<std::string> data_files;
 };
 
 /// Maps the file; the model's large tensors point into it. Throws Error on bad input.

@@ -81,7 +81,11 @@ Model read_file(const std::string& path, StoredSize* stored) {
 
   Model model = import_model(proto, tensors);
   data_files.release_pages();
-  if (stored) *stored = {file->bytes().size() + data_files.total_bytes(), !data_files.empty()};
+  if (stored) {
+    stored->bytes = file->bytes().size() + data_files.total_bytes();
+    stored->data_files = data_files.paths();
+    stored->external_data = !stored->data_files.empty();
+  }
   return model;
 }
 

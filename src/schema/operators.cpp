@@ -7,23 +7,28 @@
 namespace onnx_opt {
 namespace {
 
+struct ContribOperator {
+  std::string_view name;
+  size_t required_inputs;
+};
+
 /// The com.microsoft operators whose results are known to depend on their inputs alone.
-constexpr std::string_view kKnownContribOperators[] = {
-    "Attention",
-    "BiasGelu",
-    "EmbedLayerNormalization",
-    "FastGelu",
-    "FusedConv",
-    "FusedGemm",
-    "FusedMatMul",
-    "Gelu",
-    "GroupQueryAttention",
-    "MatMulNBits",
-    "MultiHeadAttention",
-    "QuickGelu",
-    "RotaryEmbedding",
-    "SkipLayerNormalization",
-    "SkipSimplifiedLayerNormalization",
+constexpr ContribOperator kContribOperators[] = {
+    {"Attention", 2},
+    {"BiasGelu", 2},
+    {"EmbedLayerNormalization", 1},
+    {"FastGelu", 1},
+    {"FusedConv", 2},
+    {"FusedGemm", 2},
+    {"FusedMatMul", 2},
+    {"Gelu", 1},
+    {"GroupQueryAttention", 1},
+    {"MatMulNBits", 3},
+    {"MultiHeadAttention", 1},
+    {"QuickGelu", 1},
+    {"RotaryEmbedding", 4},
+    {"SkipLayerNormalization", 3},
+    {"SkipSimplifiedLayerNormalization", 3},
 };
 
 bool draws_random_numbers(const Node& node) {
@@ -48,10 +53,16 @@ int64_t newest_opset() {
   return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
 }
 
+std::optional<size_t> required_contrib_inputs(const Node& node) {
+  if (node.domain != kMicrosoftDomain) return std::nullopt;
+  const auto* found = std::ranges::find(kContribOperators, node.op, &ContribOperator::name);
+  if (found == std::end(kContribOperators)) return std::nullopt;
+  return found->required_inputs;
+}
+
 bool is_known_operator(const Node& node) {
-  if (node.domain == kMicrosoftDomain)
-    return std::ranges::find(kKnownContribOperators, node.op) != std::end(kKnownContribOperators);
-  return node.domain.empty() && find_schema(node) != nullptr;
+  return node.domain.empty() ? find_schema(node) != nullptr
+                             : required_contrib_inputs(node).has_value();
 }
 
 bool is_deterministic(const Node& node) {

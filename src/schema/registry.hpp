@@ -4,7 +4,10 @@
 
 #include <onnx/defs/schema.h>
 
-#include "ir/graph.hpp"
+#include <optional>
+#include <vector>
+
+#include "ir/model.hpp"
 
 namespace onnx_opt {
 
@@ -15,5 +18,11 @@ const onnx::OpSchema* find_schema(const std::string& op, int64_t opset,
 inline const onnx::OpSchema* find_schema(const Node& node) {
   return find_schema(node.op, node.opset(), node.domain);
 }
+
+/// How many leading inputs a com.microsoft operator needs, if this program knows the operator.
+std::optional<size_t> required_contrib_inputs(const Node& node);
+
+/// function_body() for inputs that are known by their types only.
+std::optional<Model> function_body(const Node& node, const std::vector<onnx::TypeProto>& types);
 
 }  // namespace onnx_opt

@@ -64,9 +64,11 @@ struct KernelSpec {
   size_t typed_input = 0;
   /// Results whose type does not follow the input's, so they are never narrowed (TopK's indices).
   Positions fixed_type_outputs = {};
-  /// Inputs to hand over as they lie in the file: perhaps unaligned, never widened or copied. Read
-  /// them through bytes(). All others are naturally aligned.
+  /// Inputs to hand over as they lie in the file: perhaps unaligned, and not widened unless
+  /// `typed_input` is among them. Read them through bytes(). All others are naturally aligned.
   Positions raw_inputs = {};
+  /// Serves strings too, as uint64 ids that compare as the strings do. The empty string is 0.
+  bool strings_as_ids = false;
 };
 
 /// What flows along an edge: a tensor, a sequence of tensors, or neither (an empty optional).
@@ -94,6 +96,8 @@ class KernelCall {
   const Tensor& input(size_t index, DType type) const;
   /// An empty Tensor if omitted.
   const Tensor& optional_input(size_t index) const;
+  /// The type that input `typed_input` had before widening.
+  DType nominal_type() const { return nominal_type_; }
   /// Whether the input is the same in every run: a weight, or computed from weights alone.
   bool is_constant(size_t index) const;
 
@@ -141,8 +145,11 @@ class KernelCall {
   int64_t opset_;
   std::vector<Datum> inputs_;
   std::vector<Datum> outputs_;
-  /// Stands in for an output past the node's last.
-  Tensor unwanted_;
+  /// Tells an empty optional from an output that the kernel left out.
+  std::vector<bool> is_set_;
+  /// Stand-ins for outputs past the node's last.
+  std::vector<std::unique_ptr<Tensor>> unwanted_;
+  DType nominal_type_ = DType::Undefined;
 };
 
 using Kernel = std::function<void(KernelCall&)>;
@@ -186,9 +193,7 @@ void add_tuned_kernels(KernelTable& table);
 /// Throws Error unless `condition` holds. The arguments are evaluated either way.
 template <class... Args>
 void require(bool condition, fmt::format_string<Args...> format, Args&&... args) {
-  if (!condition) [[unlikely]] {
-    throw Error(vtext(format, fmt::make_format_args(args...)));
-  }
+  if (!condition) fail<Error, Args...>(format, std::forward<Args>(args)...);
 }
 /// Throws Error, calling the tensor `what`, unless it has these dims (or this rank).
 void require_dims(const Tensor& tensor, const Ints& dims, std::string_view what);
@@ -205,7 +210,8 @@ Ints broadcast_dims(const Ints& a, const Ints& b);
 /// with size 1. Throws Error if it does not broadcast to `target`.
 Ints broadcast_strides(const Ints& dims, const Ints& target);
 
-/// A dense copy of the view of `source` whose element at index i is source[offset + i . strides].
+/// The view of `source` whose element at index i is source[offset + i . strides], made dense. It
+/// shares the bytes if it is dense already.
 /// The caller vouches that the view lies inside `source`, which may be of any type and alignment.
 Tensor copy_view(const KernelCall& call, const Tensor& source, Ints dims, const Ints& strides,
                  int64_t offset = 0);

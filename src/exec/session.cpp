@@ -1,0 +1,245 @@
+#include "exec/session.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <unordered_map>
+#include <utility>
+
+#include "exec/dispatcher.hpp"
+#include "exec/evaluate.hpp"
+#include "exec/program.hpp"
+#include "schema/operators.hpp"
+
+namespace onnx_opt {
+namespace {
+
+/// Some bodies are built for their inputs' types, so float32 stands in for a type not yet known.
+bool has_function_body(const Node& node) {
+  std::vector<Tensor> inputs;
+  for (const Value* input : node.inputs()) {
+    const DType type = input && input->dtype != DType::Undefined ? input->dtype : DType::Float;
+    inputs.push_back(input ? Tensor::allocate(type, Ints(std::max<int64_t>(input->rank(), 0), 1))
+                           : Tensor());
+  }
+  return function_body(node, inputs).has_value();
+}
+
+/// Of the node itself, whatever its subgraphs hold.
+bool has_implementation(const Node& node) {
+  for (const KernelTable::Entry* entry : kernel_table().find(node.full_op(), node.opset())) {
+    const Value* typed = node.input(entry->spec.typed_input);
+    const bool type_known = typed && typed->dtype != DType::Undefined;
+    if (entry->kernel && (!type_known || working_type(entry->spec, typed->dtype))) return true;
+  }
+  return has_function_body(node);
+}
+
+void require_implementations(const Graph& graph) {
+  std::vector<std::string> missing;
+  for (const Node* node : all_nodes(graph)) {
+    if (has_implementation(*node)) continue;
+    const Value* first = node->input(0);
+    const bool type_known = first && first->dtype != DType::Undefined;
+    const std::string name =
+        text("{} (opset {}{}{})", node->full_op(), node->opset(), type_known ? ", " : "",
+             type_known ? dtype_name(first->dtype) : "");
+    if (std::ranges::find(missing, name) == missing.end()) missing.push_back(name);
+  }
+  if (!missing.empty()) fail<Unsupported>("the executor has no kernel for {}", join(missing, ", "));
+}
+
+void check_feed(const Port& port, const Tensor& feed) {
+  require(port.dtype == DType::Undefined || feed.dtype() == port.dtype,
+          "input '{}' must be {}, not {}", port.name, dtype_name(port.dtype),
+          dtype_name(feed.dtype()));
+  if (!port.axes) return;
+  require(port.axes->size() == feed.dims().size(), "input '{}' must have rank {}, not {}",
+          port.name, port.axes->size(), feed.rank());
+  for (int64_t axis = 0; axis < feed.rank(); ++axis) {
+    const int64_t size = (*port.axes)[axis].size.value_or(-1);
+    require(size < 0 || size == feed.dim(axis), "axis {} of input '{}' must have size {}, not {}",
+            axis, port.name, size, feed.dim(axis));
+  }
+}
+
+std::vector<Datum> bind_inputs(const Graph& graph, const NamedTensors& feeds) {
+  std::unordered_map<std::string_view, const Tensor*> by_name;
+  for (const NamedTensor& feed : feeds) {
+    if (feed.tensor) by_name.emplace(feed.name, &feed.tensor);
+  }
+  std::vector<Datum> inputs;
+  for (const Port& port : graph.inputs()) {
+    if (const auto feed = by_name.find(port.name); feed != by_name.end()) {
+      check_feed(port, *feed->second);
+      inputs.push_back({*feed->second});
+    } else if (port.default_value) {
+      inputs.push_back({port.default_value});
+    } else if (port.dtype == DType::Undefined) {
+      fail<Unsupported>("input '{}' is no tensor, and only tensors can be fed", port.name);
+    } else {
+      fail("input '{}' is missing", port.name);
+    }
+  }
+  return inputs;
+}
+
+/// Widening and scratch space make a kernel allocate more than it returns.
+size_t working_limit(std::span<const Tensor> inputs, size_t max_bytes) {
+  constexpr size_t kWidening = 16;
+  constexpr size_t kScratchBytes = size_t{16} << 20;
+  size_t largest = std::min(max_bytes, SessionOptions{}.max_tensor_bytes);
+  for (const Tensor& input : inputs) largest = std::max(largest, input.bytes().size());
+  return largest * kWidening + kScratchBytes;
+}
+
+}  // namespace
+
+struct Session::State {
+  State(const Model& model, const SessionOptions& options)
+      : runtime(options), program(runtime), main(program.compile(model.graph())) {}
+
+  Step& current() {
+    require(position < main.steps.size(), "no node is left to run");
+    return main.steps[position];
+  }
+
+  void execute() {
+    runtime.loop_trips = 0;
+    program.execute(current());
+  }
+
+  std::vector<Tensor> results() {
+    std::vector<Tensor> tensors;
+    for (const Slot slot : current().outputs) {
+      tensors.push_back(slot == kOmitted ? Tensor() : program[slot].tensor);
+    }
+    return tensors;
+  }
+
+  void advance() {
+    program.retire(current());
+    ++position;
+  }
+
+  Runtime runtime;
+  Program program;
+  Block main;
+  size_t position = main.steps.size();
+  /// Whether what is kept between runs may stem from results that the caller put in.
+  bool tampered = false;
+};
+
+Session::Session(const Model& model, const SessionOptions& options) {
+  if (!options.allow_missing_kernels) require_implementations(model.graph());
+  state_ = std::make_unique<State>(model, options);
+}
+
+Session::~Session() = default;
+
+NamedTensors Session::run(const NamedTensors& feeds, const NodeObserver& observer) {
+  using Clock = std::chrono::steady_clock;
+  start(feeds);
+  while (const Node* node = next()) {
+    const Clock::time_point began = observer ? Clock::now() : Clock::time_point();
+    state_->execute();
+    if (observer) {
+      const std::chrono::duration<double> elapsed = Clock::now() - began;
+      observer(*node, state_->results(), elapsed.count());
+    }
+    state_->advance();
+  }
+  return finish();
+}
+
+void Session::start(const NamedTensors& feeds) {
+  if (std::exchange(state_->tampered, false)) state_->program.reset(state_->main);
+  state_->program.enter(state_->main, bind_inputs(*state_->main.graph, feeds));
+  state_->position = 0;
+}
+
+const Node* Session::next() const {
+  return state_->position < state_->main.steps.size() ? state_->current().node : nullptr;
+}
+
+std::vector<Tensor> Session::step() {
+  state_->execute();
+  std::vector<Tensor> results = state_->results();
+  state_->advance();
+  return results;
+}
+
+void Session::supply(std::span<const Tensor> results) {
+  const Step& step = state_->current();
+  if (step.kept) {
+    state_->program.reset(state_->main);
+    state_->tampered = true;
+  }
+  for (size_t index = 0; index < step.outputs.size(); ++index) {
+    if (step.outputs[index] == kOmitted) continue;
+    const Tensor result = index < results.size() ? results[index] : Tensor();
+    state_->program[step.outputs[index]] = {result};
+    state_->program.set_missing(step.outputs[index], !result);
+  }
+  state_->advance();
+}
+
+Tensor Session::peek(const Value& value) const {
+  const Datum* datum = state_->program.find(value);
+  return datum ? datum->tensor : value.constant;
+}
+
+void Session::overwrite(const Value& value, Tensor tensor) {
+  Datum* datum = state_->program.find(value);
+  if (!value.producer() || !datum || !datum->tensor) return;
+  if (state_->program.is_kept(value)) {
+    state_->program.reset(state_->main);
+    state_->tampered = true;
+  }
+  datum->tensor = std::move(tensor);
+}
+
+NamedTensors Session::finish() {
+  require(!next(), "the run is not complete");
+  const std::vector<Datum> results = state_->program.leave(state_->main);
+  NamedTensors outputs;
+  for (const Port& port : state_->main.graph->outputs()) {
+    const Tensor& result = results[outputs.size()].tensor;
+    outputs.push_back({port.name, result ? result.aligned() : result});
+  }
+  return outputs;
+}
+
+bool can_execute(const Node& node) {
+  const auto runs = [](const Node* inner) { return has_implementation(*inner); };
+  return runs(&node) && std::ranges::all_of(node.subgraphs(), [&](const Graph* subgraph) {
+           return std::ranges::all_of(all_nodes(*subgraph), runs);
+         });
+}
+
+std::vector<Tensor> evaluate(const Node& node, std::span<const Tensor> inputs, size_t max_bytes) {
+  // A longer loop is better left in the model than run while the user waits.
+  constexpr int64_t kMaxFoldedTrips = 10'000;
+  Runtime runtime({.keep_weights = false,
+                   .max_tensor_bytes = working_limit(inputs, max_bytes),
+                   .max_loop_trips = kMaxFoldedTrips});
+  Program program(runtime);
+  Step step = program.compile(node);
+  std::vector<Datum> data;
+  for (const Tensor& input : inputs) data.push_back({input});
+
+  std::vector<Tensor> results;
+  for (Datum& result : program.call(step, std::move(data))) {
+    if (node.output(results.size()) && !result.tensor) {
+      fail<Unsupported>("{} node '{}' gives a result that is no tensor", node.op, node.label());
+    }
+    const bool is_view =
+        std::ranges::find(inputs, result.tensor.storage(), &Tensor::storage) != inputs.end();
+    require(is_view || result.tensor.bytes().size() <= max_bytes,
+            "{} node '{}' gives a result over the limit of {} bytes", node.op, node.label(),
+            max_bytes);
+    results.push_back(std::move(result.tensor));
+  }
+  return results;
+}
+
+}  // namespace onnx_opt

@@ -1,0 +1,52 @@
+#pragma once
+
+// Reads layers with constant weights, and states changed weights as nodes for folding to compute.
+
+#include <optional>
+#include <vector>
+
+#include "rewrite/patch.hpp"
+
+namespace onnx_opt {
+
+using Numbers = std::vector<double>;
+
+/// `x * weight + bias` with a constant floating-point matrix: a MatMul, a MatMul and the Add that
+/// alone reads it, or a plain Gemm.
+struct Linear {
+  const Node* product;
+  const Value* x;
+  const Value* weight;
+  /// Null, or a constant with one element for each output feature.
+  const Value* bias = nullptr;
+  /// Whether the weight is stored as [outputs, inputs].
+  bool is_transposed = false;
+
+  int64_t inputs() const { return weight->constant.dim(is_transposed ? 1 : 0); }
+  int64_t outputs() const { return weight->constant.dim(is_transposed ? 0 : 1); }
+};
+
+/// The layer whose result is `value`.
+std::optional<Linear> linear_behind(const Value& value);
+/// The weight as [inputs, outputs].
+const Value* emit_weight(Patch& patch, const Linear& linear);
+/// `x * weight + bias`; `bias` may be null.
+const Value* emit_linear(Patch& patch, const Value* x, const Value* weight, const Value* bias);
+
+/// What a constant holds for each position of `axis` when it is broadcast against `x`; absent if it
+/// varies along another axis, widens `x`, or the size of the axis is not known.
+std::optional<Numbers> per_channel(const Value& constant, const Value& x, int64_t axis);
+/// Null if a number is not finite in `type`.
+const Value* emit_numbers(Patch& patch, DType type, Ints dims, const Numbers& numbers);
+/// A constant under other dims, sharing its bytes.
+const Value* emit_reshaped(Patch& patch, const Value* constant, Ints dims);
+
+/// The bytes that the model gains when one reader of `constant` gets a changed copy of it.
+int64_t cost_of_copy(const Value& constant);
+int64_t byte_size(DType type, int64_t elements);
+/// Whether the model may grow by `bytes`, which may be negative.
+bool fits(int64_t bytes, const Patch& patch);
+/// Declines because new weights would take `bytes` more than the old, which the limit forbids.
+Outcome too_large(int64_t bytes);
+
+}  // namespace onnx_opt

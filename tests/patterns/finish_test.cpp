@@ -1,0 +1,128 @@
+#include <catch2/catch_test_macros.hpp>
+
+#include "tests/patterns/rule_table.hpp"
+
+namespace onnx_opt::testing {
+namespace {
+
+constexpr const char* kRows = "float[n,3,4] x, float[n,3,4] z, float[4] w_g, float[4] w_b";
+const std::string kRms =
+    "p = Pow(s, two)  u = ReduceMean(p, m1)  v = Add(u, eps)  r = Sqrt(v)  q = Div(s, r) ";
+
+TEST_CASE("skip-layer-norm", "[finish]") {
+  // clang-format off
+  check_examples("skip-layer-norm", {
+    {"a residual", kRows,
+     "s = Add(x, z)  y = LayerNormalization<epsilon=0.1>(s, w_g, w_b)", "SkipLayerNormalization"},
+    {"a bias and no shift", kRows,
+     "b = Add(w_b, z)  s = Add(x, b)  y = LayerNormalization(s, w_g)", "SkipLayerNormalization"},
+    {"the sum is read again", kRows,
+     "b = Add(x, w_b)  s = Add(b, z)  n = LayerNormalization(s, w_g)  y = Mul(n, s)",
+     "SkipLayerNormalization Mul"},
+    {"positions for the whole batch", "float[n,3,4] x, float[1,3,4] w_p, float[4] w_g",
+     "s = Add(w_p, x)  y = LayerNormalization(s, w_g)", "SkipLayerNormalization"},
+    {"a broadcast over positions", "float[n,3,4] x, float[n,1,4] z, float[4] w_g",
+     "s = Add(x, z)  y = LayerNormalization(s, w_g)", kUnchanged, "shapes"},
+    {"four axes", "float[n,2,3,4] x, float[4] w_g",
+     "s = Add(x, x)  y = LayerNormalization(s, w_g)", kUnchanged, "shapes"},
+    {"two normalized axes", "float[n,3,4] x, float[3,4] w_g",
+     "s = Add(x, x)  y = LayerNormalization<axis=1>(s, w_g)", kUnchanged, "other-axes"},
+    {"a scale with more axes", "float[n,3,4] x, float[1,4] w_g",
+     "s = Add(x, x)  y = LayerNormalization(s, w_g)", kUnchanged, "parameters"},
+    {.what = "portable", .inputs = kRows,
+     .body = "s = Add(x, z)  y = LayerNormalization(s, w_g)", .ops = kUnchanged,
+     .target = Target::Onnx},
+  });
+  // clang-format on
+}
+
+TEST_CASE("skip-rms-norm", "[finish]") {
+  // clang-format off
+  check_examples("skip-rms-norm", {
+    {"spelled out", kRows,
+     "s = Add(x, z)  "
+     + kRms
+     + "y = Mul(w_g, q)", "SkipSimplifiedLayerNormalization"},
+    {"the sum is read again", kRows,
+     "b = Add(x, w_b)  s = Add(b, z)  "
+     + kRms
+     + "y = Add(q, s)", "SkipSimplifiedLayerNormalization Add"},
+    {"the standard operator", kRows,
+     "s = Add(x, z)  y = RMSNormalization(s, w_g)", "SkipSimplifiedLayerNormalization", "", 23},
+    {"no residual", kRows,
+     "s = Mul(x, z)  "
+     + kRms
+     + "y = Mul(w_g, q)", kUnchanged},
+  });
+  // clang-format on
+}
+
+TEST_CASE("bias-gelu", "[finish]") {
+  // clang-format off
+  check_examples("bias-gelu", {
+    {"erf", kRows,
+     "b = Add(w_b, x)  y = com.microsoft.Gelu(b)", "BiasGelu"},
+    {"tanh", kRows,
+     "b = Add(x, w_b)  y = Gelu<approximate=\"tanh\">(b)", "FastGelu", "", 20},
+    {"along another axis", "float[n,4,4] x, float[4,1] w_b",
+     "b = Add(x, w_b)  y = com.microsoft.Gelu(b)", kUnchanged},
+    {.what = "portable", .inputs = kRows,
+     .body = "b = Add(x, w_b)  y = Gelu(b)", .ops = kUnchanged, .opset = 20,
+     .target = Target::Onnx},
+  });
+  // clang-format on
+}
+
+TEST_CASE("gemm", "[finish]") {
+  // clang-format off
+  check_examples("gemm", {
+    {"a bias", "float[n,4] x, float[4,3] w_, float[3] w_b",
+     "p = MatMul(x, w_)  y = Add(w_b, p)", "Gemm"},
+    {"Transposes and a residual", "float[4,n] x, float[3,4] v, float[n,3] z",
+     "a = Transpose(x)  b = Transpose(v)  p = MatMul(a, b)  y = Add(p, z)", "Gemm"},
+    {"a scaled product", "float[n,4] x, float[3,4] v",
+     "p = com.microsoft.FusedMatMul<alpha=0.5, transB=1>(x, v)  y = Add(p, one)", "Gemm"},
+    {"three axes", "float[n,2,4] x, float[4,3] w_",
+     "p = MatMul(x, w_)  y = Add(p, one)", kUnchanged},
+    {"the addend widens", "float[1,4] x, float[4,3] w_, float[n,3] z",
+     "p = MatMul(x, w_)  y = Add(p, z)", kUnchanged, "broadcasts"},
+    {"quantized", "float[n,2] x",
+     "<int8[2,2] k = {1,2,3,4}> w = DequantizeLinear(k, half)  p = MatMul(x, w)  "
+     "y = Add(p, one)", kUnchanged, "quantized"},
+  });
+  // clang-format on
+}
+
+TEST_CASE("slices-as-split", "[finish]") {
+  // clang-format off
+  check_examples("slices-as-split", {
+    {"Slices", "float[n,8] x",
+     "b = Slice(x, i4, imax, m1)  a = Slice(x, i0, i4, i1)  y = Sub(a, b)", "Split Sub"},
+    {"Gathers before Reshapes", "float[2,n,4] x",
+     "a = Gather(x, at0)  b = Gather(x, at1)  c = Reshape(a, m1)  d = Reshape(b, m1)  "
+     "y = Sub(c, d)", "Split Squeeze Squeeze Reshape Reshape Sub"},
+    {"Gathers that would each need a Squeeze", "float[2,n] x",
+     "a = Gather(x, at0)  b = Gather(x, at1)  y = Sub(a, b)", kUnchanged},
+    {"a gap", "float[n,8] x",
+     "a = Slice(x, i0, i3, i1)  b = Slice(x, i5, i8, i1)  y = Sub(a, b)", kUnchanged},
+    {"an overlap", "float[n,8] x",
+     "a = Slice(x, i0, i5, i1)  b = Slice(x, i3, i8, i1)  y = Sub(a, b)", kUnchanged},
+  });
+  // clang-format on
+}
+
+TEST_CASE("channel-affine", "[finish]") {
+  // clang-format off
+  check_examples("channel-affine", {
+    {"an image", "float[n,3,2,2] x, float[3,1,1] w_g, float[3,1,1] w_b",
+     "m = Mul(x, w_g)  y = Add(m, w_b)", "BatchNormalization"},
+    {"the last axis", "float[n,3,3] x, float[3] w_g, float[3] w_b",
+     "m = Mul(x, w_g)  y = Add(m, w_b)", kUnchanged},
+    {.what = "portable", .inputs = "float[n,3,2,2] x, float[3,1,1] w_g, float[3,1,1] w_b",
+     .body = "m = Mul(x, w_g)  y = Add(m, w_b)", .ops = kUnchanged, .target = Target::Onnx},
+  });
+  // clang-format on
+}
+
+}  // namespace
+}  // namespace onnx_opt::testing

@@ -192,6 +192,13 @@ bool contains(const Dim& dim, const Atom& atom) {
   return false;
 }
 
+bool is_zero_whenever(const Dim& dim, const Dim& zero) {
+  if (zero.is_constant()) return dim == 0 || zero != 0;
+  const Dim common = common_factor(zero, 0);
+  const Dim number = common.is_constant() ? common : terms_of(common)[0].coefficient;
+  return exact_div(dim * number, zero).has_value();
+}
+
 Dim substitute(const Dim& dim, const Replacement& replacement) {
   Dim result = dim;
   for (const Term& term : terms_of(dim)) {

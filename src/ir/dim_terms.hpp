@@ -77,6 +77,8 @@ std::vector<AtomPtr> symbols_of(const Dim& dim);
 bool contains(const Dim& dim, const Atom& atom);
 /// The largest single term, with a positive coefficient, that divides both. Needs a nonzero one.
 Dim common_factor(const Dim& a, const Dim& b);
+/// Whether `dim` is provably 0 for all sizes at which `zero` is.
+bool is_zero_whenever(const Dim& dim, const Dim& zero);
 
 /// Replaces the atoms for which `replacement` has an answer, at any depth, and simplifies.
 Dim substitute(const Dim& dim,

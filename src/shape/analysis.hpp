@@ -8,6 +8,24 @@
 
 namespace onnx_opt {
 
+/// A condition on the input axes that every successful run meets.
+struct SizeConstraint {
+  enum class Kind {
+    Equal,
+    /// a <= b
+    AtMost,
+    /// a and b are equal, or one of them is 1.
+    Broadcast,
+    /// b divides a.
+    Multiple,
+  };
+  Kind kind = Kind::Equal;
+  Dim a;
+  Dim b;
+
+  friend auto operator<=>(const SizeConstraint&, const SizeConstraint&) = default;
+};
+
 /// Proves each value's dtype, shape and, for small integer tensors, elements, from the graph's
 /// inputs alone. It lives as long as the model is being rewritten and remembers what it learned.
 class ShapeAnalysis {
@@ -25,10 +43,22 @@ class ShapeAnalysis {
   void assume_positive(const Dim& size, const std::string& reason);
   /// What was taken for granted, as sentences for the report.
   std::vector<std::string> assumptions() const;
+  /// Whether an input axis counts as a part of `size` only because it has the same name and is
+  /// broadcast against it. A caller may still feed 1 there, so an operator that does not broadcast
+  /// needs such an axis expanded.
+  bool equal_only_by_name(const Dim& size) const;
+
+  /// What the last run() met and could not build into the inputs' shapes, which are expressions
+  /// over the remaining free symbols (ir/dim_terms.hpp has symbols_of and evaluate).
+  std::vector<SizeConstraint> constraints() const;
 
  private:
   struct State;
   std::unique_ptr<State> state_;
 };
+
+/// Declares the outputs of the model with the sizes that were proved. A dynamic axis keeps the
+/// user's name unless that is the name of an input axis of another size.
+void describe_outputs(Model& model);
 
 }  // namespace onnx_opt

@@ -80,7 +80,7 @@ std::optional<SliceRange> range_of(const SlicedAxis& sliced, const Dim& size) {
   const Dim stride = forward ? Dim(*sliced.step) : 0 - Dim(*sliced.step);
   // A size is not negative even where that cannot be proved from its expression.
   const Dim length = distance == size ? size : max_of(distance, 0);
-  return SliceRange{.first = *first, .count = ceil_div(length, stride)};
+  return SliceRange{.first = *first, .count = ceil_div(length, stride), .end = *end};
 }
 
 }  // namespace onnx_opt

@@ -20,6 +20,8 @@ struct SlicedAxis {
 struct SliceRange {
   Dim first;
   Dim count;
+  /// Where the range stops; it may lie before `first`.
+  Dim end;
 };
 
 /// Absent unless the input's rank and the axes are known and valid.

@@ -122,13 +122,4 @@ void fix_axes(Model& model, std::span<const AxisSize> sizes) {
   }
 }
 
-void declare_proven_output_sizes(Model& model) {
-  for (Port& port : model.graph().outputs()) {
-    if (!port.axes || port.value->rank() != std::ssize(*port.axes)) continue;
-    for (size_t i = 0; i < port.axes->size(); ++i) {
-      if (const auto size = port.value->dim(i).constant()) (*port.axes)[i] = {.size = size};
-    }
-  }
-}
-
 }  // namespace onnx_opt

@@ -27,7 +27,4 @@ std::vector<std::string> fix_input_shapes(Model& model, std::span<const InputSha
 /// Gives every input axis with one of the names its size.
 void fix_axes(Model& model, std::span<const AxisSize> sizes);
 
-/// Declares each size of an output that shape analysis has proved to be a number.
-void declare_proven_output_sizes(Model& model);
-
 }  // namespace onnx_opt

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <exception>
+#include <filesystem>
 #include <utility>
 
 #include "api/files.hpp"
@@ -17,6 +18,7 @@
 #include "passes/pipeline.hpp"
 #include "report/numbers.hpp"
 #include "schema/operators.hpp"
+#include "shape/analysis.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -29,6 +31,23 @@ bool wants_html(const OptimizeOptions& options) {
 
 bool changes_inputs(const OptimizeOptions& options) {
   return !options.feeds.shapes.empty() || !options.feeds.dims.empty();
+}
+
+/// With shapes known, the converter needs fewer nodes to keep an operator's meaning.
+Model converted(const Model& model, int64_t opset) {
+  Model analysed = model.clone();
+  ShapeAnalysis(analysed).run();
+  settle_names(analysed);
+  return convert_opset(analysed, opset);
+}
+
+void keep_off_data_files(const std::string& path, const StoredSize& input) {
+  for (const std::string& data_file : input.data_files) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(path, data_file, absent)) {
+      fail("cannot write {}: it holds the input's weights. Choose another name", path);
+    }
+  }
 }
 
 void save_reproducer(RolledBack& rolled_back, const std::string& folder) {
@@ -92,6 +111,7 @@ class Optimization {
     announce("reading " + result_.before.path);
     original_ = load_model(result_.before.path, &input_size_);
     result_.before = summarize(original_, result_.before.path, input_size_);
+    keep_off_data_files(result_.after.path, input_size_);
     check_operator_names(options_.requirements, original_);
     check_axis_sizes(options_.feeds.dims, axis_names(original_));
     fix_axes(original_, options_.feeds.dims);
@@ -108,7 +128,7 @@ class Optimization {
                original_.opset(), newest_opset()));
     }
     if (options_.opset && *options_.opset != original_.opset()) {
-      converted_ = convert_opset(original_, *options_.opset);
+      converted_ = converted(original_, *options_.opset);
     }
   }
 
@@ -125,7 +145,6 @@ class Optimization {
     const Pipeline pipeline = [&](const RewriteControl& control) {
       Model model = (converted_ ? *converted_ : original_).clone();
       Journal journal = run_pipeline(model, pipeline_options, control);
-      if (changes_inputs(options_)) declare_proven_output_sizes(model);
       return RewrittenModel{std::move(model), std::move(journal)};
     };
     announce("optimizing");
@@ -194,7 +213,7 @@ class Optimization {
     result_.written = true;
     if (!written.data_file.empty()) {
       result_.journal.remarks.push_back(
-          text("The weights are in {}, which must stay beside the model.", written.data_file));
+          text("the weights are in {}, which must stay beside the model", written.data_file));
     }
   }
 

@@ -62,12 +62,16 @@ RunResult run(const std::string& path, const RunOptions& options) {
     feeds = typical_feeds(model, inputs, options.threads);
     if (!feeds.empty()) {
       result.remarks.push_back(
-          text("No --inputs were given, so they were generated at {}.", sizes_text(model, feeds)));
+          text("no --inputs were given, so they were generated at {}", sizes_text(model, feeds)));
     }
   } else {
     feeds = conform_feeds(model, inputs.feeds.front(), result.remarks);
   }
   result.outputs = session.run(feeds);
+  for (const auto& [name, tensor] : result.outputs) {
+    if (!tensor)
+      fail<Unsupported>("the output '{}' is not a tensor, and run gives only those", name);
+  }
   if (!options.destination.empty()) write_tensors(options.destination, result.outputs);
   return result;
 }

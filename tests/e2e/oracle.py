@@ -44,7 +44,7 @@ class Case:
 
     @property
     def facts(self) -> dict[str, Any]:
-        return json.loads((self.folder / "case.json").read_text())
+        return dict(json.loads((self.folder / "case.json").read_text()))
 
     def feeds(self) -> list[Feeds]:
         return [dict(np.load(path)) for path in sorted(self.folder.glob("feeds_*.npz"))]

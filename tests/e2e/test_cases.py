@@ -1,7 +1,6 @@
 """Every trap and corpus model, with the verifier off so that nothing hides an unsound rule."""
 
 import pytest
-
 from oracle import CORPUS, TRAPS, check_rewrite, count_fused_attention, count_ops, opsets
 
 CASES = CORPUS | TRAPS

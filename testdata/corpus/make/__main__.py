@@ -10,7 +10,6 @@ import warnings
 from pathlib import Path
 
 import torch
-
 from harness import CASES, installed_toolchain, write
 
 FAMILIES = ("encoders", "decoders", "images", "quantised", "structure")

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import math
 
+import hf
 import numpy as np
 import torch
-from torch import Tensor, nn
-
-import hf
 from harness import Built, Call, Subject, case, randomise
 from inputs import (
     CACHED,
@@ -24,6 +22,7 @@ from inputs import (
     sizes,
     token_ids,
 )
+from torch import Tensor, nn
 
 
 def gpt2(attention: str = "eager") -> nn.Module:

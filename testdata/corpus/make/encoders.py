@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from torch import nn
-
 import hf
 from harness import Built, Subject, case
 from inputs import TEXT, Plan, floats, integers, sizes
+from torch import nn
 
 
 def encoder_stack(

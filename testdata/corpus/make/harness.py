@@ -19,9 +19,8 @@ import onnx
 import onnxruntime
 import torch
 from google.protobuf.message import Message
-from torch import Tensor, nn
-
 from inputs import Dims, Feed, Input, Plan, draw
+from torch import Tensor, nn
 
 Toolchain = Literal["torch1", "hf4", "hf5"]
 Exporter = Literal["torchscript", "dynamo", "none"]

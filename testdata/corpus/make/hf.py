@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import transformers
-from torch import Tensor, nn
-
 from harness import Call, Subject, installed_toolchain, randomise
 from inputs import CACHED, TEXT, Dims, Input, Plan, floats, padding_mask, position_ids, token_ids
+from torch import Tensor, nn
 
 VOCAB = 96
 TINY = {

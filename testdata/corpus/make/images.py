@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import diffusers
-import torch
-
 import hf
+import torch
 from harness import Built, Call, Subject, case, randomise
 from inputs import IMAGES, Plan, floats, integers, sizes
 

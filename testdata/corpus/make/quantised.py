@@ -6,14 +6,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import hf
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
-
-import hf
 from encoders import bert
 from harness import Built, case
 from inputs import Feed
+from onnx import TensorProto, helper, numpy_helper
 
 HALF, WIDTH = 160, 1280
 STEP = np.float32(1 / 127)

@@ -6,11 +6,10 @@ import math
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-
 from harness import Built, Subject, case, randomise
 from images import vit
 from inputs import TEXT, Input, Plan, floats, sizes
+from torch import Tensor, nn
 
 WIDTH, HEADS = 48, 4
 SEQUENCE = ("batch", "seq", WIDTH)

@@ -1,0 +1,159 @@
+"""optimize, diff and bench. Their keywords are the flags of docs/command-line.md."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from onnx_opt._arguments import (
+    Feeds,
+    Model,
+    PathLike,
+    Shapes,
+    dim_texts,
+    feed_files,
+    flags,
+    model_file,
+    shape_texts,
+)
+from onnx_opt._errors import OnnxOptError, Report
+from onnx_opt._program import run_program
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+LARGEST_LOADED_BYTES = 2**31
+
+
+class Optimized(NamedTuple):
+    model: ModelProto
+    #: The JSON report; see docs/reports.md.
+    report: Report
+
+
+def optimize(
+    model: Model,
+    output: PathLike | None = None,
+    *,
+    target: Literal["onnxruntime", "onnx"] = "onnxruntime",
+    opset: int | None = None,
+    input_shapes: Shapes | None = None,
+    overwrite_input_shapes: Shapes | None = None,
+    dims: Mapping[str, int] | None = None,
+    only: str | Sequence[str] = (),
+    skip: str | Sequence[str] = (),
+    max_growth: str | int | None = None,
+    external_data: bool = False,
+    verify: bool = True,
+    inputs: Feeds | Sequence[Feeds] = (),
+    seed: int | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    threads: int | None = None,
+    require: str | Sequence[str] = (),
+    reports: PathLike | Sequence[PathLike] = (),
+    reproducer: PathLike | None = None,
+) -> Optimized:
+    """Optimize and verify `model`, which is not changed, and save the result as `output` if given.
+
+    Weights over 2 GiB stay in the data file beside `output`. Where the onnx package is not
+    installed, the path of `output` stands in for the returned model.
+
+    Raises CheckFailedError if verification fails or a requirement is unmet, and OnnxOptError on
+    bad options or input.
+    """
+    has_onnx = find_spec("onnx") is not None
+    if output is None and not has_onnx:
+        raise OnnxOptError("give an output path, or install onnx to get the model back in memory")
+    with TemporaryDirectory(prefix="onnx-opt-") as name:
+        folder = Path(name)
+        source = model_file(model, folder / "input.onnx")
+        destination = folder / "output.onnx" if output is None else Path(output)
+        options = _feed_flags(folder, inputs, input_shapes, dims, seed, threads) + flags(
+            target=target,
+            opset=opset,
+            overwrite_input_shape=shape_texts(overwrite_input_shapes),
+            only=only,
+            skip=skip,
+            max_growth=max_growth,
+            external_data=external_data,
+            no_verify=not verify,
+            rtol=rtol,
+            atol=atol,
+            require=require,
+            report=reports,
+            reproducer=reproducer,
+        )
+        report = run_program("optimize", options, [source, destination], folder)
+        if not has_onnx:
+            return Optimized(destination, report)  # type: ignore[arg-type]
+        import onnx
+
+        load_weights = output is None or report["bytes_after"] < LARGEST_LOADED_BYTES
+        return Optimized(onnx.load(destination, "protobuf", load_weights), report)
+
+
+def diff(
+    a: Model,
+    b: Model,
+    *,
+    inputs: Feeds | Sequence[Feeds] = (),
+    input_shapes: Shapes | None = None,
+    dims: Mapping[str, int] | None = None,
+    seed: int | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    threads: int | None = None,
+    reports: PathLike | Sequence[PathLike] = (),
+) -> Report:
+    """Run both models and align their results. The report's "equivalent" is the verdict."""
+    with TemporaryDirectory(prefix="onnx-opt-") as name:
+        folder = Path(name)
+        options = _feed_flags(folder, inputs, input_shapes, dims, seed, threads)
+        options += flags(rtol=rtol, atol=atol, report=reports)
+        return run_program("diff", options, _model_files(folder, a, b), folder)
+
+
+def bench(
+    a: Model,
+    b: Model | None = None,
+    *,
+    inputs: Feeds | None = None,
+    input_shapes: Shapes | None = None,
+    dims: Mapping[str, int] | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    reports: PathLike | Sequence[PathLike] = (),
+) -> Report:
+    """Time one model or two in onnx-opt's own executor."""
+    with TemporaryDirectory(prefix="onnx-opt-") as name:
+        folder = Path(name)
+        feeds = () if inputs is None else inputs
+        options = _feed_flags(folder, feeds, input_shapes, dims, seed, threads)
+        options += flags(report=reports)
+        return run_program("bench", options, _model_files(folder, a, b), folder)
+
+
+def _model_files(folder: Path, a: Model, b: Model | None) -> list[Path]:
+    files = [model_file(a, folder / "a.onnx")]
+    return files if b is None else [*files, model_file(b, folder / "b.onnx")]
+
+
+def _feed_flags(
+    folder: Path,
+    inputs: Feeds | Sequence[Feeds],
+    input_shapes: Shapes | None,
+    dims: Mapping[str, int] | None,
+    seed: int | None,
+    threads: int | None,
+) -> list[str]:
+    return flags(
+        inputs=feed_files(inputs, folder),
+        input_shape=shape_texts(input_shapes),
+        dim=dim_texts(dims),
+        seed=seed,
+        threads=threads,
+    )

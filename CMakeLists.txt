@@ -49,6 +49,12 @@ set_property(SOURCE src/api/version.cpp
   PROPERTY COMPILE_DEFINITIONS ONNX_OPT_VERSION="${PROJECT_VERSION}")
 add_subdirectory(cli)
 
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
+  include(cmake/install.cmake)
+endif()
+
 if(ONNX_OPT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

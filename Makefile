@@ -45,7 +45,7 @@ test: configure ## Run the unit tests, and the end-to-end tests against ONNX Run
 	pytest -n auto tests/e2e
 
 test-packages: dist wheel ## Test the tarball, the CMake package and the wheel
-	pytest tests/packaging
+	pytest tests/packages
 
 test-pytorch: wheel env-pytorch ## Test the wheel and the CI example beside PyTorch
 	"$(PYTORCH_ENV)/bin/python" -m pytest tests/pytorch -m 'not published'
@@ -73,11 +73,12 @@ wheel: env ## Build a self-contained manylinux wheel in dist/
 	pip wheel . --quiet --no-deps --no-build-isolation --wheel-dir build-wheel/unrepaired
 	auditwheel repair --wheel-dir dist build-wheel/unrepaired/*.whl 2>&1 | tail -n 1
 
-bench: program env-pytorch ## Measure everything in docs/benchmarks.md
-	bench/run "$(PYTORCH_ENV)/bin/python"
+bench: program ## Measure everything in docs/benchmarks.md
+	bench/run
 
-docs: program ## Write docs/passes.md from the code
+docs: program ## Write the pages that come from the code
 	python tools/passes_page.py build/onnx-opt docs/passes.md
+	build/onnx-opt operators >docs/operators.md
 
 lint: env ## Check formatting, Python types, scripts and workflows, in all files or FILES
 	tools/lint $(FILES)

@@ -1,4 +1,4 @@
-# For what needs PyTorch: the tests in tests/pytorch, and the other optimizers in `make bench`.
+# For the tests in tests/pytorch. `make test-pytorch` creates this environment in .env-pytorch.
 name: onnx-opt-pytorch
 channels:
   - conda-forge
@@ -11,4 +11,5 @@ dependencies:
   - onnxscript=0.5.6
   - onnxruntime=1.24.2=*cpu
   - pytest=9
+  - pyyaml
   - pip

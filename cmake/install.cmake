@@ -1,0 +1,46 @@
+# The relocatable tree: the program, the library with its headers and CMake package, and in
+# lib/onnx-opt every library that they need but glibc.
+include(CMakePackageConfigHelpers)
+
+set(private_libraries lib/onnx-opt)
+set(package_folder lib/cmake/onnx-opt)
+
+get_property(layers GLOBAL PROPERTY ONNX_OPT_LAYERS)
+list(TRANSFORM layers REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+add_library(onnx_opt SHARED ${objects})
+target_link_libraries(onnx_opt PRIVATE api)
+target_compile_features(onnx_opt PUBLIC cxx_std_20)
+target_include_directories(onnx_opt INTERFACE
+  $<BUILD_INTERFACE:$<TARGET_PROPERTY:project_options,INTERFACE_INCLUDE_DIRECTORIES>>
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:include>
+  $<INSTALL_INTERFACE:include/onnx_opt>)
+set_target_properties(onnx_opt PROPERTIES
+  EXPORT_NAME onnx-opt
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  INSTALL_RPATH $ORIGIN/onnx-opt)
+set_target_properties(onnx-opt PROPERTIES INSTALL_RPATH $ORIGIN/../${private_libraries})
+set_target_properties(onnx-opt onnx_opt PROPERTIES INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
+
+install(TARGETS onnx-opt RUNTIME_DEPENDENCY_SET needed DESTINATION bin)
+install(TARGETS onnx_opt EXPORT targets DESTINATION lib)
+install(RUNTIME_DEPENDENCY_SET needed
+  DESTINATION ${private_libraries}
+  DIRECTORIES ${ONNX_OPT_DEPENDENCY_FOLDER}
+  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
+
+install(DIRECTORY include/ DESTINATION include)
+install(DIRECTORY src/api src/base src/ir src/report src/rewrite src/verify
+  DESTINATION include/onnx_opt FILES_MATCHING PATTERN *.hpp)
+# base/text.hpp includes this one header, and needs nothing else of fmt's in the caller's program.
+get_target_property(fmt_includes fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
+find_file(ONNX_OPT_FMT_HEADER fmt/base.h HINTS ${fmt_includes} REQUIRED)
+install(FILES ${ONNX_OPT_FMT_HEADER} DESTINATION include/onnx_opt/fmt)
+
+install(EXPORT targets NAMESPACE onnx-opt:: FILE onnx-opt-targets.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(onnx-opt-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/onnx-opt-config.cmake ${PROJECT_BINARY_DIR}/onnx-opt-config-version.cmake
+  DESTINATION ${package_folder})
+
+install(FILES README.md LICENSE NOTICE DESTINATION share/doc/onnx-opt)
+install(DIRECTORY docs DESTINATION share/doc/onnx-opt)

@@ -13,17 +13,6 @@
 namespace onnx_opt {
 namespace {
 
-/// Some bodies are built for their inputs' types, so float32 stands in for a type not yet known.
-bool has_function_body(const Node& node) {
-  std::vector<Tensor> inputs;
-  for (const Value* input : node.inputs()) {
-    const DType type = input && input->dtype != DType::Undefined ? input->dtype : DType::Float;
-    inputs.push_back(input ? Tensor::allocate(type, Ints(std::max<int64_t>(input->rank(), 0), 1))
-                           : Tensor());
-  }
-  return function_body(node, inputs).has_value();
-}
-
 /// Of the node itself, whatever its subgraphs hold.
 bool has_implementation(const Node& node) {
   for (const KernelTable::Entry* entry : kernel_table().find(node.full_op(), node.opset())) {

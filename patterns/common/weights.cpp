@@ -90,7 +90,7 @@ bool fits(int64_t bytes, const Patch& patch) { return bytes <= 0 || bytes <= pat
 
 Outcome too_large(int64_t bytes) {
   return decline("too-large", "the new weights would add {} bytes to the model", bytes)
-      .advise("raise the limit on the output's size");
+      .advise("raise --max-growth");
 }
 
 }  // namespace onnx_opt

@@ -1,0 +1,37 @@
+"""Portable outputs must serve in a second engine wherever their inputs do."""
+
+import sys
+
+import pytest
+
+from oracle import CORPUS, mismatch
+
+# OpenVINO falls back to a stub without this module, so the tests report no usage to anyone.
+sys.modules["openvino_telemetry"] = None
+openvino = pytest.importorskip("openvino")
+
+# Left alone, OpenVINO computes in bfloat16 on processors that have it.
+EXACT = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+
+
+def run_in_openvino(model, feeds):
+    compiled = openvino.Core().compile_model(model, "CPU", EXACT)
+    names = {name for port in compiled.inputs for name in port.names}
+    return [
+        compiled({name: value for name, value in feed.items() if name in names}).to_tuple()
+        for feed in feeds
+    ]
+
+
+@pytest.mark.parametrize("name", CORPUS)
+def test_portable_output_gives_the_same_results(optimize, name):
+    case = CORPUS[name]
+    try:
+        expected = run_in_openvino(case.model, case.feeds())
+    except RuntimeError as error:
+        pytest.skip(f"OpenVINO does not run the input: {error}")
+    output = optimize(case.model, "--target", "onnx", "--no-verify").model
+
+    for wanted, actual in zip(expected, run_in_openvino(output, case.feeds()), strict=True):
+        for want, got in zip(wanted, actual, strict=True):
+            assert mismatch(want, got, case.facts.get("tolerance")) is None

@@ -69,7 +69,7 @@ struct CheckedRewrite {
 
 /// Runs `pipeline` and verifies its result against `original`. If they differ, it finds the rewrite
 /// at fault, leaves that out and starts again; the status is Failed only if that does not help. If
-/// the whole model cannot run, it checks the rewrites one by one and the status is Partial.
+/// the whole model cannot run, it checks the regions that can and the status is Partial.
 CheckedRewrite rewrite_and_verify(const Model& original, const Pipeline& pipeline,
                                   const VerifyOptions& options = {});
 

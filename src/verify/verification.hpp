@@ -49,6 +49,8 @@ struct TrialResult {
   std::vector<OutputCheck> outputs;
   /// Why the trial failed; empty if it passed.
   std::string problem;
+  /// The outputs differ, but only because the model amplifies rounding errors: each step agrees.
+  bool amplifies_rounding = false;
 };
 
 struct Verification {
@@ -59,7 +61,7 @@ struct Verification {
   /// The largest Comparison::error and Comparison::relative_error of all outputs and trials.
   double max_error = 0;
   double max_relative_error = 0;
-  /// Rewrites that were checked by themselves because the whole model cannot run.
+  /// How many rewrites lie in the regions that were checked, if the whole model cannot run.
   size_t regions_checked = 0;
   /// What a partial check left out, one phrase each.
   std::vector<std::string> unchecked;
@@ -67,8 +69,9 @@ struct Verification {
   std::vector<std::string> remarks;
 };
 
-/// Runs both models on the user's feeds and on generated ones, and compares their outputs. The
-/// status is Skipped if `expected` cannot run. Throws Error if the user's feeds do not fit it.
+/// Runs a model and a rewriting of it on the user's feeds and on generated ones, and compares them.
+/// The status is Skipped if `expected` cannot run. Throws Error if the user's feeds do not fit it.
+/// For models whose equal names need not mean equal content, see diff_models().
 Verification verify_models(const Model& expected, const Model& actual,
                            const VerifyOptions& options = {});
 

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "verify/input_values.hpp"
+#include "verify/size_solver.hpp"
+
+namespace onnx_opt {
+
+/// Makes feeds for a model from what its graph says about them. Only a run proves them valid.
+class FeedGenerator {
+ public:
+  /// An input whose rank the model does not declare is given `assumed_rank`.
+  FeedGenerator(const Model& model, const InputOptions& options, int64_t assumed_rank);
+
+  const SizeSolver& solver() const { return solver_; }
+  /// Whether a flag or a count may send the graph down another path.
+  bool has_switches() const;
+  /// How many elements the feeds would have.
+  double size(const Binding& binding) const;
+  NamedTensors generate(const Binding& binding, const ValueStyle& style) const;
+
+ private:
+  Ints dims_of(const Port& input, const Binding& binding) const;
+
+  Model model_;
+  ShapeAnalysis shapes_;
+  uint64_t seed_;
+  std::vector<InputRole> roles_;
+  SizeSolver solver_;
+};
+
+/// A copy of `model` whose values have their shapes.
+Model with_shapes(const Model& model);
+
+}  // namespace onnx_opt

@@ -1,0 +1,165 @@
+#include "verify/recording.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <limits>
+#include <unordered_set>
+
+#include "base/error.hpp"
+#include "io/spill_store.hpp"
+#include "verify/trials.hpp"
+
+namespace onnx_opt {
+namespace {
+
+/// One rewritten step has less time to gather error than a whole model.
+constexpr double kFloatStepTolerance = 2e-5;
+
+double unit_roundoff(DType type) {
+  if (type == DType::Double) return 0x1p-52;
+  if (type == DType::Float) return 0x1p-23;
+  return type == DType::Float16 ? 0x1p-10 : 0x1p-7;
+}
+
+double rounding_of(const Value& value, const Tensor& tensor) {
+  const DType type = tensor.dtype();
+  // A Cast rounds the same way in every graph, so leaving it out is no matter of rounding.
+  if (!is_float(type) || value.producer()->is("Cast")) return 0;
+  const double own = type == DType::Float ? kFloatStepTolerance : default_tolerance(type).relative;
+  return std::max(own, softmax_offset(value, tensor) * unit_roundoff(type));
+}
+
+bool feeds_softmax(const Value& value, bool through_cast = true) {
+  return std::ranges::any_of(value.uses(), [&](const Use& use) {
+    const Node& reader = *use.node;
+    return reader.op == "Softmax" || (through_cast && reader.op == "Cast" && reader.output() &&
+                                      feeds_softmax(*reader.output(), false));
+  });
+}
+
+std::vector<Value*> random_results(const Model& model) {
+  std::vector<Value*> results;
+  for (const Node* node : all_nodes(model.graph())) {
+    const bool is_random =
+        node->is(
+            "RandomNormal|RandomNormalLike|RandomUniform|RandomUniformLike|Bernoulli|"
+            "Multinomial") ||
+        (node->is("Dropout") && node->input(2));
+    if (is_random && node->output() && node->output()->is_used()) results.push_back(node->output());
+  }
+  return results;
+}
+
+/// Those of `values` whose name none of `others` has.
+std::vector<Value*> without_namesake(std::vector<Value*> values, std::span<Value* const> others) {
+  std::unordered_set<std::string_view> names;
+  for (const Value* other : others) names.insert(other->name);
+  std::erase_if(values, [&](const Value* value) { return names.contains(value->name); });
+  return values;
+}
+
+}  // namespace
+
+std::optional<size_t> Recording::find(const Value* value) const {
+  const auto found = index.find(value);
+  return found == index.end() ? std::nullopt : std::optional(found->second);
+}
+
+Recording record_run(const Model& model, const NamedTensors& feeds, const VerifyOptions& options,
+                     const std::function<bool(const Value&)>& keep) {
+  Recording recording;
+  const auto add = [&](RecordedResult result) {
+    if (recording.index.emplace(result.value, recording.results.size()).second) {
+      recording.results.push_back(std::move(result));
+    }
+  };
+  const auto values = values_by_name(model);
+  for (const auto& [name, tensor] : feeds) {
+    if (const auto input = values.find(name); input != values.end()) add({input->second, tensor});
+  }
+
+  SpillStore store;
+
+  const auto observe = [&](const Node& node, std::span<const Tensor> tensors, double seconds) {
+    for (size_t index = 0; index < tensors.size(); ++index) {
+      const Value* value = node.output(index);
+      const Tensor& tensor = tensors[index];
+      if (!value || !tensor) continue;
+      add({value, !keep || keep(*value) ? store.store(tensor) : Tensor(), std::exchange(seconds, 0),
+           rounding_of(*value, tensor)});
+    }
+  };
+  Session session(model, lean_session(options));
+  try {
+    const NamedTensors outputs = session.run(feeds, observe);
+    // No node makes an output that is a constant.
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      if (outputs[index].tensor) add({model.graph().outputs()[index].value, outputs[index].tensor});
+    }
+  } catch (const Error& error) {
+    recording.problem = error.what();
+    if (session.next() && session.next()->output()) add({session.next()->output()});
+  }
+  return recording;
+}
+
+std::unordered_map<std::string_view, const Value*> values_by_name(const Model& model) {
+  std::unordered_map<std::string_view, const Value*> values;
+  for (const Port& input : model.graph().inputs()) values.emplace(input.name, input.value);
+  for (const Node* node : model.graph().nodes()) {
+    for (const Value* result : node->outputs()) {
+      if (result) values.emplace(result->name, result);
+    }
+  }
+  return values;
+}
+
+std::vector<const Value*> operands_of(const Node& node) {
+  std::vector<const Value*> operands;
+  for (const Value* input : node.inputs()) {
+    if (input) operands.push_back(input);
+  }
+  for (const Value* capture : node.captures()) operands.push_back(capture);
+  return operands;
+}
+
+double softmax_offset(const Value& value, const Tensor& tensor) {
+  constexpr double kAbsorbing = 1e6;
+  constexpr double kNone = -std::numeric_limits<double>::infinity();
+  if (tensor.rank() == 0 || !is_readable(tensor.dtype()) || !feeds_softmax(value)) return 0;
+  const int64_t columns = tensor.dim(-1);
+  double offset = 0;
+  double row_maximum = kNone;
+  int64_t column = 0;
+  for_each_block(tensor, [&](int64_t, std::span<const double> block) {
+    for (const double score : block) {
+      row_maximum = std::max(row_maximum, score);
+      if (++column < columns) continue;
+      if (std::abs(row_maximum) < kAbsorbing) offset = std::max(offset, std::abs(row_maximum));
+      row_maximum = kNone;
+      column = 0;
+    }
+  });
+  return offset;
+}
+
+std::optional<Model> with_same_draws(const Model& expected, const Model& actual) {
+  const std::vector<Value*> wanted = random_results(expected);
+  if (wanted.empty()) return std::nullopt;
+  Model copy = actual.clone();
+  const std::vector<Value*> present = random_results(copy);
+  std::unordered_map<std::string, std::deque<std::string>> names_by_operator;
+  for (const Value* value : without_namesake(wanted, present)) {
+    names_by_operator[value->producer()->op].push_back(value->name);
+  }
+  for (Value* value : without_namesake(present, wanted)) {
+    std::deque<std::string>& names = names_by_operator[value->producer()->op];
+    if (names.empty()) continue;
+    value->name = names.front();
+    names.pop_front();
+  }
+  return copy;
+}
+
+}  // namespace onnx_opt

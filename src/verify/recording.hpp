@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "verify/verification.hpp"
+
+namespace onnx_opt {
+
+struct RecordedResult {
+  const Value* value = nullptr;
+  /// Empty if it was not kept, or could not be computed.
+  Tensor tensor;
+  double seconds = 0;
+  /// The relative error that rounding alone can cause between here and the next few results.
+  double rounding = 0;
+};
+
+/// The inputs and results of one run of a main graph. All but a few MB of them are on disk.
+struct Recording {
+  /// In running order.
+  std::vector<RecordedResult> results;
+  std::unordered_map<const Value*, size_t> index;
+  /// If not empty, why the run stopped. The last result is then the one that is missing.
+  std::string problem;
+
+  std::optional<size_t> find(const Value* value) const;
+};
+
+/// Keeps the results that `keep` accepts, or all if it is empty.
+Recording record_run(const Model& model, const NamedTensors& feeds, const VerifyOptions& options,
+                     const std::function<bool(const Value&)>& keep = {});
+
+/// The inputs and node results of the main graph.
+std::unordered_map<std::string_view, const Value*> values_by_name(const Model& model);
+
+/// What a node reads, its subgraphs' captures included.
+std::vector<const Value*> operands_of(const Node& node);
+
+/// If a Softmax reads `value`: the largest magnitude that the maximum of one of its rows has,
+/// leaving out rows so large that they have absorbed their scores. Softmax subtracts that maximum
+/// and leaves its rounding error behind. Otherwise 0.
+double softmax_offset(const Value& value, const Tensor& tensor);
+
+/// A copy of `actual` whose random operators draw what those of `expected` do, if it needs one.
+/// Draws follow the names of results, so some of the copy's have other names.
+std::optional<Model> with_same_draws(const Model& expected, const Model& actual);
+
+}  // namespace onnx_opt

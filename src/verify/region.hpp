@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "ir/model.hpp"
+
+namespace onnx_opt {
+
+/// A part of a main graph: all that `outputs` need, back to the values that something stands for.
+struct Region {
+  std::vector<Port> inputs;
+  /// Values that become the input of this name.
+  std::unordered_map<const Value*, std::string> fed;
+  /// Values for which another value stands.
+  std::unordered_map<const Value*, const Value*> replaced;
+  std::vector<std::pair<std::string, const Value*>> outputs;
+};
+
+/// The region as a model of its own, which shares the weights.
+Model extract_region(const Model& model, const Region& region);
+
+/// The nodes that compute a value, and the values at which they begin.
+struct Cone {
+  std::vector<const Node*> nodes;
+  std::vector<const Value*> boundary;
+};
+
+/// Goes back from `value`, past it in any case, as far as inputs and values that `stops_at`
+/// accepts.
+Cone cone_of(const Value& value, const std::function<bool(const Value&)>& stops_at);
+
+/// A port for exactly this tensor's type and shape.
+Port port_for(std::string name, const Tensor& tensor);
+
+}  // namespace onnx_opt

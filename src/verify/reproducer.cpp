@@ -1,0 +1,74 @@
+#include "verify/reproducer.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "verify/region.hpp"
+#include "verify/stepwise.hpp"
+
+namespace onnx_opt {
+namespace {
+
+Model step_model(const Model& model, const Value& result, const Cone& cone,
+                 const NamedTensors& feeds, const Port& output) {
+  Region region{.outputs = {{output.name, &result}}};
+  for (const auto& [name, tensor] : feeds) region.inputs.push_back(port_for(name, tensor));
+  for (const Value* value : cone.boundary) region.fed[value] = value->name;
+  Model step = extract_region(model, region);
+  step.graph().outputs()[0].dtype = output.dtype;
+  step.graph().outputs()[0].axes.emplace(output.axes->size());
+  settle_names(step);
+  return step;
+}
+
+/// The result at which the run of `after` stops, or the first after it that has a counterpart.
+const Value* first_missing_result(const Model& after, const Counterparts& counterparts,
+                                  const NamedTensors& feeds, const VerifyOptions& options) {
+  const Recording run = record_run(after, feeds, options, [](const Value&) { return false; });
+  if (run.problem.empty() || run.results.empty()) return nullptr;
+  const Value* value = run.results.back().value;
+  while (value && !counterparts.contains(value)) {
+    value = value->uses().empty() ? nullptr : value->uses()[0].node->output();
+  }
+  return value;
+}
+
+}  // namespace
+
+std::shared_ptr<const Reproducer> make_reproducer(const Model& before, const Model& after,
+                                                  const NamedTensors& feeds,
+                                                  const VerifyOptions& options) {
+  const Recording recording = record_shared_results(before, after, feeds, options);
+  const Counterparts counterparts = counterparts_by_name(recording, after);
+  auto fault = first_faulty_step(before, recording, after, counterparts, feeds, options);
+  if (!fault) return nullptr;
+  if (!fault->actual) {
+    fault->actual = first_missing_result(after, counterparts, feeds, options);
+    if (!fault->actual) return nullptr;
+    fault->expected = recording.results[counterparts.at(fault->actual)].value;
+  }
+
+  std::unordered_map<std::string_view, Tensor> shared;
+  for (const Port& input : before.graph().inputs()) shared[input.name] = input.default_value;
+  for (const auto& [value, index] : counterparts) {
+    shared[value->name] = recording.results[index].tensor;
+  }
+  const auto is_shared = [&](const Value& value) { return shared.contains(value.name); };
+  const Cone old_cone = cone_of(*fault->expected, is_shared);
+  const Cone new_cone = cone_of(*fault->actual, is_shared);
+  std::map<std::string, Tensor> operands;
+  for (const Cone* cone : {&old_cone, &new_cone}) {
+    for (const Value* value : cone->boundary) operands[value->name] = shared[value->name];
+  }
+  NamedTensors step_feeds;
+  for (const auto& [name, tensor] : operands) step_feeds.push_back({name, tensor});
+
+  std::string name = fault->expected->name;
+  while (operands.contains(name)) name += "_result";
+  const Port output = port_for(name, recording.results[*recording.find(fault->expected)].tensor);
+  return std::make_shared<Reproducer>(
+      Reproducer{step_model(before, *fault->expected, old_cone, step_feeds, output),
+                 step_model(after, *fault->actual, new_cone, step_feeds, output), step_feeds});
+}
+
+}  // namespace onnx_opt

@@ -1,0 +1,193 @@
+#include "verify/runnable_part.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.hpp"
+#include "exec/session.hpp"
+#include "verify/feed_generator.hpp"
+#include "verify/recording.hpp"
+
+namespace onnx_opt {
+namespace {
+
+/// Rewrites may rename what a node reads, so an operand is known by its reader.
+std::string operand_name(const Node& node, size_t index) {
+  return text("operand {} of {} {}", index, node.full_op(), node.label());
+}
+
+Port port_like(const Value& value) {
+  std::vector<DeclaredAxis> axes;
+  for (const Dim& dim : *value.shape) {
+    axes.push_back({dim.constant(), dim.is_constant() ? "" : dim.to_string()});
+  }
+  return {.name = value.name, .dtype = value.dtype, .axes = std::move(axes)};
+}
+
+void add_inner_names(const Node& node, std::unordered_set<std::string>& names) {
+  for (const Graph* subgraph : node.subgraphs()) {
+    for (const Node* inner : all_nodes(*subgraph)) {
+      for (const Value* result : inner->outputs()) {
+        if (result) names.insert(result->name);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+RunnablePart::RunnablePart(const Model& original) : original_(with_shapes(original)) {
+  std::map<std::string, std::vector<const Node*>> by_operator;
+  for (const Node* node : original_.graph().nodes()) {
+    if (can_execute(*node)) continue;
+    by_operator[node->full_op()].push_back(node);
+    add_inner_names(*node, lost_names_);
+    for (const Value* result : node->outputs()) {
+      if (!result || !result->shape || !is_readable(result->dtype)) continue;
+      new_input_index_[result->name] = new_inputs_.size();
+      new_inputs_.push_back(port_like(*result));
+    }
+  }
+  for (const auto& [op, nodes] : by_operator) {
+    const std::string others = nodes.size() > 1 ? text(" and {} more", nodes.size() - 1) : "";
+    reasons_.push_back(text("{} '{}'{}, which cannot be executed", op, nodes[0]->label(), others));
+  }
+  for (const Port& input : original_.graph().inputs()) {
+    if (input.dtype != DType::Undefined) continue;
+    reasons_.push_back(text("what follows from input '{}', which is not a tensor", input.name));
+  }
+  plan();
+}
+
+void RunnablePart::give_up(const std::string& result, const std::string& reason) {
+  lost_names_.insert(result);
+  reasons_.push_back(text("'{}' and what follows from it: {}", result, reason));
+  plan();
+}
+
+void RunnablePart::give_up_stand_ins() {
+  uses_stand_ins_ = false;
+  new_inputs_.clear();
+  plan();
+}
+
+/// Decides on the outputs, and notes the names of all that is lost.
+void RunnablePart::plan() {
+  Region region;
+  const ValueSet lost = bridge_gaps(original_, region);
+  const auto is_computed = [&](const Value* value) {
+    return value && value->producer() && !lost.contains(value) && !region.fed.contains(value);
+  };
+  outputs_.clear();
+  std::unordered_set<std::string> taken;
+  const auto add_output = [&](const std::string& name) {
+    if (taken.insert(name).second) outputs_.push_back(name);
+  };
+  for (const Port& output : original_.graph().outputs()) {
+    if (!lost.contains(output.value)) add_output(output.name);
+  }
+  for (const Node* node : original_.graph().nodes()) {
+    const bool is_lost = std::ranges::any_of(
+        node->outputs(), [&](const Value* value) { return lost.contains(value); });
+    const bool runs = can_execute(*node);
+    if (runs && !is_lost) continue;
+    add_inner_names(*node, lost_names_);
+    for (size_t index = 0; index < node->inputs().size(); ++index) {
+      if (!is_computed(node->input(index))) continue;
+      add_output(runs ? node->input(index)->name : operand_name(*node, index));
+    }
+    for (const Value* capture : node->captures()) {
+      if (is_computed(capture)) add_output(capture->name);
+    }
+  }
+  for (const Value* value : lost) lost_names_.insert(value->name);
+}
+
+RunnablePart::ValueSet RunnablePart::bridge_gaps(const Model& model, Region& region) const {
+  ValueSet lost;
+  for (const Port& input : model.graph().inputs()) {
+    if (input.dtype == DType::Undefined) {
+      lost.insert(input.value);
+    } else {
+      region.inputs.push_back(input);
+      region.fed[input.value] = input.name;
+    }
+  }
+  region.inputs.insert(region.inputs.end(), new_inputs_.begin(), new_inputs_.end());
+  for (const Node* node : model.graph().nodes()) {
+    const bool runs = can_execute(*node);
+    const bool lacks_operand = std::ranges::any_of(
+        operands_of(*node), [&](const Value* operand) { return lost.contains(operand); });
+    const bool is_given_up = std::ranges::any_of(node->outputs(), [&](const Value* result) {
+      return result && lost_names_.contains(result->name);
+    });
+    for (const Value* result : node->outputs()) {
+      if (!result) continue;
+      const bool has_value = runs ? !lacks_operand && !is_given_up
+                                  : uses_stand_ins_ && bridge(*node, *result, lost, region);
+      if (!has_value) lost.insert(result);
+    }
+  }
+  return lost;
+}
+
+bool RunnablePart::bridge(const Node& node, const Value& result, const ValueSet& lost,
+                          Region& region) const {
+  if (const auto found = new_input_index_.find(result.name); found != new_input_index_.end()) {
+    region.fed[&result] = new_inputs_[found->second].name;
+    return true;
+  }
+  // The operand is no guess at what a known operator, such as a Loop, returns.
+  const Value* operand = node.input(0);
+  if (node.domain.empty() || result.dtype != DType::Undefined || !operand ||
+      lost.contains(operand)) {
+    return false;
+  }
+  const auto earlier = region.replaced.find(operand);
+  region.replaced[&result] = earlier == region.replaced.end() ? operand : earlier->second;
+  return true;
+}
+
+Model RunnablePart::cut(const Model& model) const {
+  Region region;
+  const ValueSet lost = bridge_gaps(model, region);
+  std::unordered_map<std::string, const Value*> offered;
+  for (const auto& [name, value] : values_by_name(model)) offered.emplace(name, value);
+  for (const Port& output : model.graph().outputs()) offered[output.name] = output.value;
+  for (const Node* node : model.graph().nodes()) {
+    if (can_execute(*node)) continue;
+    for (size_t index = 0; index < node->inputs().size(); ++index) {
+      if (node->input(index)) offered[operand_name(*node, index)] = node->input(index);
+    }
+  }
+  for (const std::string& name : outputs_) {
+    const auto found = offered.find(name);
+    if (found != offered.end() && !lost.contains(found->second))
+      region.outputs.emplace_back(*found);
+  }
+  return extract_region(model, region);
+}
+
+std::vector<std::string> RunnablePart::left_out(const Journal& journal,
+                                                size_t& rewrites_covered) const {
+  std::unordered_set<std::string> lost = lost_names_;
+  std::map<std::string, std::vector<const AppliedRewrite*>> by_kind;
+  rewrites_covered = 0;
+  for (const AppliedRewrite& rewrite : journal.applied) {
+    if (std::ranges::none_of(rewrite.results, [&](auto& name) { return lost.contains(name); })) {
+      ++rewrites_covered;
+      continue;
+    }
+    by_kind[rewrite.kind].push_back(&rewrite);
+    for (const NodeRecord& node : rewrite.added)
+      lost.insert(node.outputs.begin(), node.outputs.end());
+  }
+  std::vector<std::string> phrases = reasons_;
+  for (const auto& [kind, rewrites] : by_kind) {
+    const std::string others = rewrites.size() > 1 ? text(" and {} more", rewrites.size() - 1) : "";
+    phrases.push_back(text("the rewrite {} at '{}'{}", kind, rewrites[0]->node, others));
+  }
+  return phrases;
+}
+
+}  // namespace onnx_opt

@@ -1,0 +1,281 @@
+#include "report/digest.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "base/text.hpp"
+#include "report/numbers.hpp"
+
+namespace onnx_opt {
+namespace {
+
+constexpr size_t kMaxListed = 8;
+constexpr size_t kContextLines = 3;
+constexpr size_t kShortestFold = 4;
+constexpr size_t kMaxShownOutputs = 16;
+
+void add_list(std::vector<Fact>& facts, const std::string& label,
+              const std::vector<std::string>& items) {
+  for (size_t index = 0; index < std::min(items.size(), kMaxListed); ++index) {
+    facts.push_back({index == 0 ? label : "", items[index]});
+  }
+  if (items.size() > kMaxListed)
+    facts.push_back({"", text("and {} more", items.size() - kMaxListed)});
+}
+
+std::string largest_error_text(const Verification& verification) {
+  if (verification.max_relative_error == 0) return "identical outputs";
+  return text("largest error {} ({} of the output's scale)", error_text(verification.max_error),
+              error_text(verification.max_relative_error));
+}
+
+void add_trials(std::vector<Fact>& facts, const Verification& verification) {
+  std::vector<std::pair<std::string, int64_t>> groups;
+  for (const TrialResult& trial : verification.trials) {
+    const std::string sizes = trial.sizes + (trial.from_user ? " (given)" : "");
+    if (groups.empty() || groups.back().first != sizes) groups.emplace_back(sizes, 0);
+    ++groups.back().second;
+  }
+  std::vector<std::string> items;
+  for (const auto& [sizes, count] : groups) {
+    items.push_back(count == 1 ? sizes : text("{}, {} sets of values", sizes, count));
+  }
+  add_list(facts, "Inputs", items);
+  add_list(facts, "Unchecked", verification.unchecked);
+}
+
+std::string verification_text(const Verification& verification) {
+  const std::string_view status = status_name(verification.status);
+  if (verification.status == VerificationStatus::Passed) {
+    return text("{}, {}", status, largest_error_text(verification));
+  }
+  if (verification.status == VerificationStatus::Partial) {
+    return text("{}, {} in what could be checked", status, largest_error_text(verification));
+  }
+  return verification.reason.empty() ? std::string(status)
+                                     : text("{}: {}", status, verification.reason);
+}
+
+void add_sizes(std::vector<Fact>& facts, const ModelSummary& before, const ModelSummary& after) {
+  const int64_t change = after.nodes() - before.nodes();
+  const double percent = 100.0 * change / std::max<int64_t>(before.nodes(), 1);
+  facts.push_back(
+      {"Nodes", text("{} -> {}{}", count_text(before.nodes()), count_text(after.nodes()),
+                     change == 0 ? "" : text(" ({:+.0f}%)", percent))});
+  if (before.bytes > 0 && after.bytes > 0) {
+    facts.push_back({"Size", text("{} -> {}", bytes_text(before.bytes), bytes_text(after.bytes))});
+  }
+  if (before.opset != after.opset) {
+    facts.push_back({"Opset", text("{} -> {}", before.opset, after.opset)});
+  }
+}
+
+void add_fusions(std::vector<Fact>& facts, const Journal& journal) {
+  std::vector<std::string> fusions;
+  for (const auto& [kind, count] : count_kinds(journal, /*fusions_only=*/true)) {
+    fusions.push_back(text("{} {}", count_text(count), kind));
+  }
+  facts.push_back({"Fused", fusions.empty() ? "nothing" : join(fusions, ", ")});
+  const auto [fused, unfused] = count_attention(journal);
+  if (fused + unfused == 0) return;
+  facts.push_back(
+      {"Attention", text("{} of {} fused{}", fused, counted(fused + unfused, "block"),
+                         unfused > 0 ? text(", {} left (--explain says why)", unfused) : "")});
+}
+
+std::string side_text(const std::optional<ResultSummary>& side) {
+  return side ? text("{} '{}'", side->op, side->name) : "";
+}
+
+std::string divergence_text(const DiffLine& line) {
+  const std::string a = side_text(line.a);
+  const std::string b = side_text(line.b);
+  if (!line.a || !line.b) return a + b;
+  const std::string place = a == b ? a : text("{} against {}", a, b);
+  if (line.mark == DiffMark::Different) return text("{}, which {}", place, line.comparison.problem);
+  return text("{}, whose error of {} grows", place, error_text(line.comparison.relative_error));
+}
+
+/// Which lines stay in view.
+std::vector<bool> shown_lines(const DiffResult& result) {
+  const size_t count = result.lines.size();
+  std::vector<bool> shown(count);
+  const auto show_around = [&](size_t middle, size_t reach) {
+    for (size_t i = middle - std::min(middle, reach); i <= middle + reach && i < count; ++i) {
+      shown[i] = true;
+    }
+  };
+  const size_t divergence = result.first_divergence.value_or(count);
+  size_t outputs = 0;
+  for (size_t index = 0; index < count; ++index) {
+    const DiffLine& line = result.lines[index];
+    const bool agrees = line.mark == DiffMark::Same || line.mark == DiffMark::Close;
+    if (!agrees && index < divergence) show_around(index, kContextLines);
+    if (line.a && line.a->is_output && ++outputs <= kMaxShownOutputs) show_around(index, 0);
+  }
+  show_around(0, kContextLines - 1);
+  if (count > 0) show_around(count - 1, kContextLines - 1);
+  if (divergence < count) show_around(divergence, 2 * kContextLines);
+  return shown;
+}
+
+}  // namespace
+
+Verdict verdict_of(const OptimizeResult& result) {
+  if (!result.error.empty()) return {Tone::Bad, "Not written: " + result.error};
+  const int64_t rolled_back = std::ssize(result.rolled_back);
+  const std::string without =
+      rolled_back > 0 ? text(", with {} rolled back", counted(rolled_back, "rewrite")) : "";
+  switch (result.verification.status) {
+    case VerificationStatus::Passed:
+      return {rolled_back > 0 ? Tone::Warn : Tone::Good, "Optimized and verified" + without};
+    case VerificationStatus::Partial:
+      return {Tone::Warn, "Optimized, but verified only in part" + without};
+    case VerificationStatus::Failed:
+      return {Tone::Bad, "Verification failed"};
+    case VerificationStatus::Skipped:
+      break;
+  }
+  return {Tone::Warn, "Optimized, but not verified"};
+}
+
+Verdict verdict_of(const DiffResult& result) {
+  if (!result.equivalent) return {Tone::Bad, "The models differ"};
+  if (result.verification.status == VerificationStatus::Passed) {
+    return {Tone::Good, "The models agree"};
+  }
+  return {Tone::Warn, "The models agree as far as they could be compared"};
+}
+
+std::vector<Fact> facts_of(const OptimizeResult& result) {
+  std::vector<Fact> facts;
+  // A run that stopped early has no optimized model to describe.
+  if (result.after.opset > 0 || !result.after.operators.empty()) {
+    add_sizes(facts, result.before, result.after);
+    add_fusions(facts, result.journal);
+  }
+  facts.push_back({"Check", verification_text(result.verification)});
+  add_trials(facts, result.verification);
+  std::vector<std::string> requirements;
+  for (const RequirementResult& requirement : result.requirements) {
+    requirements.push_back(requirement.requirement +
+                           (requirement.met ? ": met" : ": not met, " + requirement.detail));
+  }
+  add_list(facts, "Required", requirements);
+  add_list(facts, "Assumes", result.journal.assumptions);
+  std::vector<std::string> remarks = result.journal.remarks;
+  remarks.insert(remarks.end(), result.verification.remarks.begin(),
+                 result.verification.remarks.end());
+  add_list(facts, "Note", remarks);
+  return facts;
+}
+
+std::vector<Fact> facts_of(const DiffResult& result) {
+  const Verification& verification = result.verification;
+  std::vector<Fact> facts = {
+      {"Outputs", result.equivalent ? largest_error_text(verification) : verification.reason}};
+  if (result.first_divergence) {
+    facts.push_back({"Diverges", "at " + divergence_text(result.lines[*result.first_divergence])});
+  }
+  facts.push_back({"Results", tally_text(result.lines)});
+  add_trials(facts, verification);
+  add_list(facts, "Note", verification.remarks);
+  return facts;
+}
+
+std::vector<OperatorChange> operator_changes(const OptimizeResult& result) {
+  std::map<std::string, OperatorChange> named;
+  for (const auto& [op, count] : result.before.operators) named[op] = {op, count, 0};
+  for (const auto& [op, count] : result.after.operators) named[op] = {op, named[op].before, count};
+  std::vector<OperatorChange> changes;
+  for (auto& [op, change] : named) changes.push_back(std::move(change));
+  std::ranges::stable_sort(changes, std::greater(), [](const OperatorChange& change) {
+    return std::pair(std::abs(change.after - change.before), change.after);
+  });
+  return changes;
+}
+
+std::vector<std::pair<std::string, int64_t>> count_kinds(const Journal& journal,
+                                                         bool fusions_only) {
+  std::vector<std::pair<std::string, int64_t>> counts;
+  for (const AppliedRewrite& rewrite : journal.applied) {
+    if (fusions_only && !rewrite.is_fusion) continue;
+    const auto found =
+        std::ranges::find(counts, rewrite.kind, &decltype(counts)::value_type::first);
+    ++(found == counts.end() ? counts.emplace_back(rewrite.kind, 0) : *found).second;
+  }
+  return counts;
+}
+
+std::string NearMiss::places() const {
+  const std::string first_node = text("{} '{}'", first->op, nodes[0]);
+  if (nodes.size() == 1) return first_node;
+  if (nodes.size() == 2) return text("{} and '{}'", first_node, nodes[1]);
+  return text("{}, '{}' and {} more", first_node, nodes[1], count_text(std::ssize(nodes) - 2));
+}
+
+std::vector<NearMiss> near_misses(const Journal& journal) {
+  std::vector<NearMiss> groups;
+  for (const MissedRewrite& miss : journal.missed) {
+    if (!miss.is_fusion) continue;
+    const auto group = std::ranges::find_if(groups, [&](const NearMiss& other) {
+      return other.first->rule == miss.rule && other.first->code == miss.code;
+    });
+    (group == groups.end() ? groups.emplace_back(NearMiss{&miss}) : *group)
+        .nodes.push_back(miss.node);
+  }
+  std::ranges::stable_partition(groups,
+                                [](auto& group) { return group.first->rule == "attention"; });
+  return groups;
+}
+
+std::vector<LineRun> fold_lines(const DiffResult& result) {
+  const std::vector<bool> shown = shown_lines(result);
+  std::vector<LineRun> runs;
+  for (size_t first = 0, end = 0; first < shown.size(); first = end) {
+    while (end < shown.size() && shown[end] == shown[first]) ++end;
+    runs.push_back({first, end, !shown[first] && end - first >= kShortestFold});
+  }
+  return runs;
+}
+
+std::string tally_text(std::span<const DiffLine> lines) {
+  const std::vector<std::pair<DiffMark, std::string_view>> meanings = {
+      {DiffMark::Same, "same (=)"},
+      {DiffMark::Close, "close (~)"},
+      {DiffMark::Different, "different (!)"},
+      {DiffMark::OnlyA, "only in A (-)"},
+      {DiffMark::OnlyB, "only in B (+)"}};
+  std::vector<std::string> parts;
+  for (const auto& [mark, meaning] : meanings) {
+    const int64_t count = std::ranges::count(lines, mark, &DiffLine::mark);
+    if (count > 0) parts.push_back(text("{} {}", count_text(count), meaning));
+  }
+  return parts.empty() ? "none" : join(parts, ", ");
+}
+
+std::string with_arrows(std::string content) {
+  for (size_t at = 0; (at = content.find(" -> ", at)) != std::string::npos;) {
+    content.replace(at, 4, " → ");
+  }
+  return content;
+}
+
+std::string without_domain(const std::string& op) { return op.substr(op.rfind('.') + 1); }
+
+std::string type_text(const ResultSummary& result) {
+  if (result.dtype == DType::Undefined) return "failed";
+  return text("{}{}", dtype_name(result.dtype), list_text(result.dims));
+}
+
+std::string remark_on(const DiffLine& line) {
+  if (!line.a || !line.b) return "";
+  std::vector<std::string> parts;
+  if (line.mark != DiffMark::Same) parts.push_back(error_text(line.comparison.relative_error));
+  if (line.arrangement == Arrangement::Reshaped) parts.emplace_back("reshaped");
+  if (line.arrangement == Arrangement::Transposed) parts.emplace_back("transposed");
+  return join(parts, " ");
+}
+
+}  // namespace onnx_opt

@@ -1,0 +1,210 @@
+#include "report/drawings.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+#include <vector>
+
+#include "base/text.hpp"
+#include "report/escape.hpp"
+#include "report/numbers.hpp"
+#include "report/terminal.hpp"
+
+namespace onnx_opt {
+namespace {
+
+constexpr size_t kMaxDrawnNodes = 80;
+constexpr double kBoxHeight = 20;
+constexpr double kRowHeight = 33;
+constexpr double kBoxGap = 10;
+constexpr double kLetterWidth = 6.6;
+constexpr int kLongestOperator = 32;
+constexpr int kLongestName = 18;
+
+struct Box {
+  std::string label;
+  std::string tooltip;
+  bool is_port = false;
+  std::vector<size_t> sources;
+  /// Counted from the bottom.
+  int row = 0;
+  double x = 0;
+
+  double width() const { return display_width(label) * kLetterWidth + 14; }
+};
+
+/// Sources come before their readers.
+std::vector<Box> boxes_of(std::span<const NodeRecord> nodes) {
+  std::vector<Box> boxes;
+  std::unordered_map<std::string_view, size_t> maker;
+  for (const NodeRecord& node : nodes) {
+    Box box{shortened(printable(node.op), kLongestOperator), join(node.outputs, ", ")};
+    for (const std::string& input : node.inputs) {
+      if (maker.emplace(input, boxes.size()).second) {
+        boxes.push_back({shortened(printable(input), kLongestName), input, true});
+      }
+      box.sources.push_back(maker[input]);
+    }
+    for (const std::string& output : node.outputs) maker[output] = boxes.size();
+    boxes.push_back(std::move(box));
+  }
+  return boxes;
+}
+
+/// Puts each box one row above its highest reader and, as far as there is room, over its readers.
+/// Returns the number of rows.
+int lay_out(std::vector<Box>& boxes) {
+  std::vector<std::vector<size_t>> readers(boxes.size());
+  std::vector<std::vector<size_t>> rows;
+  for (size_t index = boxes.size(); index-- > 0;) {
+    for (const size_t source : boxes[index].sources) {
+      boxes[source].row = std::max(boxes[source].row, boxes[index].row + 1);
+      readers[source].push_back(index);
+    }
+    rows.resize(std::max<size_t>(rows.size(), boxes[index].row + 1));
+    rows[boxes[index].row].push_back(index);
+  }
+  for (std::vector<size_t>& row : rows) {
+    for (const size_t index : row) {
+      for (const size_t reader : readers[index]) {
+        boxes[index].x += boxes[reader].x / static_cast<double>(readers[index].size());
+      }
+    }
+    std::ranges::sort(row, {}, [&](size_t index) { return std::pair(boxes[index].x, index); });
+    double free_from = -1e9;
+    double pushed = 0;
+    for (const size_t index : row) {
+      Box& box = boxes[index];
+      const double x = std::max(box.x, free_from + box.width() / 2);
+      pushed += x - box.x;
+      box.x = x;
+      free_from = x + box.width() / 2 + kBoxGap;
+    }
+    for (const size_t index : row) boxes[index].x -= pushed / static_cast<double>(row.size());
+  }
+  return static_cast<int>(rows.size());
+}
+
+double top_of(const Box& box, int rows) { return (rows - 1 - box.row) * kRowHeight + 1; }
+
+/// An edge that skips rows bows out, so as not to hide behind the boxes between.
+std::string edge_drawing(const Box& source, const Box& reader, int rows) {
+  const double from = top_of(source, rows) + kBoxHeight;
+  const double to = top_of(reader, rows);
+  const bool is_hidden = source.row - reader.row > 1 && std::abs(source.x - reader.x) < 40;
+  const double bow = is_hidden ? 70 : 0;
+  const double pull = (to - from) * (is_hidden ? 0.15 : 0.5);
+  return text(
+      R"(<path class="edge" d="M{:.0f} {:.0f}C{:.0f} {:.0f} {:.0f} {:.0f} {:.0f} {:.0f}"/>)",
+      source.x, from, source.x + bow, from + pull, reader.x + bow, to - pull, reader.x, to);
+}
+
+std::string box_drawing(const Box& box, int rows, bool is_new) {
+  const double top = top_of(box, rows);
+  return text(R"(<g class="{}"><title>{}</title>)"
+              R"(<rect class="node" x="{:.0f}" y="{:.0f}" width="{:.0f}" height="{}" rx="4"/>)"
+              R"(<text x="{:.0f}" y="{:.0f}" text-anchor="middle">{}</text></g>)",
+              box.is_port ? "port"
+              : is_new    ? "new"
+                          : "old",
+              html_text(box.tooltip), box.x - box.width() / 2, top, box.width(), kBoxHeight, box.x,
+              top + 14, html_text(box.label));
+}
+
+/// A logarithmic axis with a line for exact agreement below it.
+class ErrorAxis {
+ public:
+  static constexpr double kLeft = 50;
+  static constexpr double kRight = 1140;
+  static constexpr double kTop = 10;
+  static constexpr double kBottom = 150;
+  static constexpr double kExact = 175;
+
+  explicit ErrorAxis(const std::vector<const DiffLine*>& lines) {
+    for (const DiffLine* line : lines) {
+      const double error = line->comparison.relative_error;
+      if (error <= 0) continue;
+      const double exponent = std::clamp(std::log10(error), -16.0, 1.0);
+      lowest_ = std::min(lowest_, static_cast<int>(std::floor(exponent)));
+      highest_ = std::max(highest_, static_cast<int>(std::ceil(exponent)));
+    }
+  }
+
+  double y(double error) const {
+    if (error <= 0) return kExact;
+    const double share = (std::log10(error) - lowest_) / (highest_ - lowest_);
+    return kBottom - std::clamp(share, 0.0, 1.0) * (kBottom - kTop);
+  }
+
+  std::string drawing() const {
+    std::string result = grid_line(kExact, "exact");
+    for (int exponent = highest_; exponent >= lowest_; exponent -= 1 + (highest_ - lowest_) / 8) {
+      result += grid_line(y(std::pow(10.0, exponent)), text("1e{}", exponent));
+    }
+    return text(R"(<g class="axis">{}<text x="{}" y="197">inputs</text>)"
+                R"(<text x="{}" y="197" text-anchor="end">outputs</text></g>)",
+                result, kLeft, kRight);
+  }
+
+ private:
+  static std::string grid_line(double y, std::string_view label) {
+    return text(R"(<line x1="{0}" x2="{1}" y1="{2:.0f}" y2="{2:.0f}"/>)"
+                R"(<text x="{3}" y="{4:.0f}" text-anchor="end">{5}</text>)",
+                kLeft, kRight, y, kLeft - 10, y + 4, label);
+  }
+
+  int lowest_ = -8;
+  int highest_ = -4;
+};
+
+}  // namespace
+
+std::string subgraph_drawing(std::span<const NodeRecord> nodes, bool are_new) {
+  std::vector<Box> boxes = boxes_of(nodes.last(std::min(nodes.size(), kMaxDrawnNodes)));
+  if (boxes.empty()) boxes.push_back({"no nodes", "", true});
+  const int rows = lay_out(boxes);
+  double left = 0;
+  double right = 0;
+  std::string edges;
+  std::string shapes;
+  for (const Box& box : boxes) {
+    left = std::min(left, box.x - box.width() / 2 - 2);
+    right = std::max(right, box.x + std::max(box.width() / 2 + 2, 56.0));
+    for (const size_t source : box.sources) edges += edge_drawing(boxes[source], box, rows);
+    shapes += box_drawing(box, rows, are_new);
+  }
+  return text(
+      R"(<svg role="img" aria-label="{0}" width="{1:.0f}" viewBox="{2:.0f} 0 {1:.0f} {3:.0f}">)"
+      "{4}{5}</svg>",
+      are_new ? "after" : "before", right - left, left, (rows - 1) * kRowHeight + kBoxHeight + 2,
+      edges, shapes);
+}
+
+std::string error_drawing(std::span<const DiffLine> lines) {
+  constexpr size_t kMaxPoints = 1000;
+  std::vector<const DiffLine*> pairs;
+  for (const DiffLine& line : lines) {
+    if (line.a && line.b && is_float(line.a->dtype)) pairs.push_back(&line);
+  }
+  if (pairs.empty()) return "";
+  const ErrorAxis axis(pairs);
+  std::string points;
+  const size_t stride = (pairs.size() + kMaxPoints - 1) / kMaxPoints;
+  for (size_t first = 0; first < pairs.size(); first += stride) {
+    const auto group = std::span(pairs).subspan(first, std::min(stride, pairs.size() - first));
+    const DiffLine& worst = *std::ranges::max(
+        group, {}, [](const DiffLine* line) { return line->comparison.relative_error; });
+    const double error = worst.comparison.relative_error;
+    const double share = (static_cast<double>(first) + 0.5) / static_cast<double>(pairs.size());
+    points += text(R"(<circle{} cx="{:.1f}" cy="{:.1f}" r="3"><title>{} {}: {}</title></circle>)",
+                   worst.mark == DiffMark::Different ? R"( class="bad")" : "",
+                   std::lerp(ErrorAxis::kLeft, ErrorAxis::kRight, share), axis.y(error),
+                   html_text(worst.b->op), html_text(worst.b->name), error_text(error));
+  }
+  return text(R"(<svg class="depth" role="img" aria-label="error of each result" )"
+              R"(viewBox="0 0 1150 202">{}{}</svg>)"
+              "\n",
+              axis.drawing(), points);
+}
+
+}  // namespace onnx_opt

@@ -1,0 +1,206 @@
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "report/digest.hpp"
+#include "report/drawings.hpp"
+#include "report/escape.hpp"
+#include "report/formats.hpp"
+#include "report/html_page.hpp"
+#include "report/numbers.hpp"
+
+namespace onnx_opt {
+namespace {
+
+/// Browsers slow down on longer tables.
+constexpr size_t kMaxRows = 10'000;
+
+constexpr std::string_view kFilter = R"html(
+<input id="words" type="search" size="36" placeholder="Filter by name, operator or shape"
+  aria-label="Filter">
+<select id="marks" aria-label="Marks">
+<option value="=~!-+">All results</option><option value="=~!">In both models</option>
+<option value="~!">Not identical</option><option value="!">Different</option>
+<option value="-+">In one model only</option></select>
+<span id="shown" class="muted"></span>
+)html";
+
+constexpr std::string_view kFilterScript = R"html(<script>
+const byId = (id) => document.getElementById(id);
+const rows = Array.from(document.querySelectorAll(".lines tbody tr"), (row) => ({
+  row,
+  mark: row.cells[0].textContent,
+  content: Array.from(row.cells, (cell) => cell.textContent).join(" ").toLowerCase(),
+}));
+function filter() {
+  const words = byId("words").value.toLowerCase().split(/\s+/);
+  const marks = byId("marks").value;
+  for (const { row, mark, content } of rows) {
+    row.hidden = !marks.includes(mark) || !words.every((word) => content.includes(word));
+  }
+  byId("shown").textContent = `${rows.filter(({ row }) => !row.hidden).length} of ${rows.length}`;
+}
+byId("words").addEventListener("input", filter);
+byId("marks").addEventListener("change", filter);
+filter();
+</script>
+)html";
+
+std::string verdict_block(const Verdict& verdict, const std::string& subject,
+                          const std::vector<std::string>& warnings) {
+  const char* tone = verdict.tone == Tone::Good   ? "good"
+                     : verdict.tone == Tone::Warn ? "warn"
+                                                  : "bad";
+  std::string block = text("<div class=\"verdict {}\"><h1>{}</h1><p>{}</p>", tone,
+                           html_text(verdict.headline), html_text(subject));
+  for (const std::string& warning : warnings) {
+    block += text("<p><b>Warning:</b> {}</p>", html_text(warning));
+  }
+  return block + "</div>\n";
+}
+
+std::string facts_table(const std::vector<Fact>& facts) {
+  std::string rows;
+  for (const auto& [label, content] : facts) {
+    rows += text("<tr><th>{}</th><td>{}</td></tr>\n", label, html_text(with_arrows(content)));
+  }
+  return "<table>\n" + rows + "</table>\n";
+}
+
+std::string operators_section(const OptimizeResult& result) {
+  if (result.after.operators.empty()) return "";
+  std::vector<OperatorChange> changes = operator_changes(result);
+  const auto larger = [](const OperatorChange& change) {
+    return std::max(change.before, change.after);
+  };
+  std::ranges::stable_sort(changes, std::greater(), larger);
+  const double percent = 100.0 / static_cast<double>(std::max<int64_t>(larger(changes[0]), 1));
+  std::string rows;
+  for (const OperatorChange& change : changes) {
+    rows +=
+        text(R"(<div class="row"><span title="{}">{}</span><div>)"
+             R"(<div class="bar before" style="width:{:.1f}%"></div>)"
+             R"(<div class="bar after" style="width:{:.1f}%"></div></div>)"
+             "<span class=\"number\">{} → {}</span></div>\n",
+             html_text(change.op), html_text(without_domain(change.op)), change.before * percent,
+             change.after * percent, count_text(change.before), count_text(change.after));
+  }
+  return text(R"(<h2>Operators</h2><p class="muted"><span class="key before"></span>before &nbsp; )"
+              "<span class=\"key after\"></span>after</p>\n<div class=\"chart\">\n{}</div>\n",
+              rows);
+}
+
+std::string fusion_card(const FusionSample& sample) {
+  const AppliedRewrite& rewrite = sample.rewrite;
+  std::string figures =
+      text("{} → {}", counted(std::ssize(rewrite.removed), "node"), rewrite.added.size());
+  if (sample.relative_error) {
+    figures += text(" · error {} · kernel time {} → {}", error_text(*sample.relative_error),
+                    seconds_text(sample.seconds_before.value_or(0)),
+                    seconds_text(sample.seconds_after.value_or(0)));
+  }
+  return text(R"(<div class="fusion"><h3>{} <span class="muted">× {}</span></h3>)"
+              R"(<p>{}<br><span class="muted">at {}</span></p>)"
+              "<div class=\"pair\">{}<span class=\"muted\">→</span>{}</div></div>\n",
+              html_text(rewrite.kind), sample.count, figures, html_text(rewrite.node),
+              subgraph_drawing(rewrite.removed, false), subgraph_drawing(rewrite.added, true));
+}
+
+std::string fusions_section(const RewriteDetails& details) {
+  if (details.fusions.empty()) return "";
+  std::string cards;
+  for (const FusionSample& sample : details.fusions) cards += fusion_card(sample);
+  const std::string method =
+      details.sizes.empty()
+          ? ""
+          : text(
+                " Errors are shares of the result's scale. Times are those of one run at {}, from "
+                "the nearest results that both models have; <code>onnx-opt bench</code> measures "
+                "real sizes.",
+                html_text(details.sizes));
+  return text(
+      "<h2>Fusions</h2><p class=\"muted\">One of each kind.{}</p>\n"
+      "<div class=\"fusions\">\n{}</div>\n",
+      method, cards);
+}
+
+std::string depth_section(std::span<const DiffLine> lines) {
+  const std::string drawing = error_drawing(lines);
+  if (drawing.empty()) return "";
+  return "<h2>Error along the model</h2><p class=\"muted\">The largest difference in each result "
+         "that both models compute, as a share of its scale.</p>\n" +
+         drawing;
+}
+
+std::string misses_section(const Journal& journal) {
+  std::string rows;
+  for (const NearMiss& miss : near_misses(journal)) {
+    rows +=
+        text("<tr><th>{}</th><td class=\"number\">{}</td><td>{}</td><td>{}</td><td>{}</td></tr>\n",
+             html_text(miss.first->rule), miss.nodes.size(), html_text(miss.places()),
+             html_text(miss.first->reason), html_text(miss.first->advice));
+  }
+  if (rows.empty()) return "<h2>Near misses</h2><p class=\"muted\">None.</p>\n";
+  return "<h2>Near misses</h2><table><thead><tr><th>Fusion</th><th>Times</th><th>Where</th>"
+         "<th>Why not</th><th>Try</th></tr></thead>\n" +
+         rows + "</table>\n";
+}
+
+std::string side_cells(const std::optional<ResultSummary>& side) {
+  if (!side) return "<td colspan=\"4\"></td>";
+  return text("<td>{}</td><td>{}</td><td>{}</td><td class=\"name\">{}</td>", type_text(*side),
+              side->fingerprint, html_text(without_domain(side->op)), html_text(side->name));
+}
+
+std::string line_row(const DiffLine& line, bool is_divergence) {
+  const char* style = line.mark == DiffMark::Different ? " class=\"bad\""
+                      : line.mark == DiffMark::OnlyA   ? " class=\"removed\""
+                      : line.mark == DiffMark::OnlyB   ? " class=\"added\""
+                                                       : "";
+  return text("<tr{}{}><td>{}</td>{}{}<td>{}</td></tr>\n", style,
+              is_divergence ? " id=\"divergence\"" : "", static_cast<char>(line.mark),
+              side_cells(line.a), side_cells(line.b), remark_on(line));
+}
+
+std::string lines_section(std::span<const DiffLine> lines, std::optional<size_t> divergence,
+                          const std::string& sizes, std::string_view left, std::string_view right) {
+  if (lines.empty()) return "";
+  const size_t first =
+      lines.size() > kMaxRows ? std::max(divergence.value_or(0), kMaxRows / 2) - kMaxRows / 2 : 0;
+  const size_t end = std::min(lines.size(), first + kMaxRows);
+  std::string rows;
+  for (size_t index = first; index < end; ++index)
+    rows += line_row(lines[index], index == divergence);
+  std::string caption = text("At {}: {}.", html_text(sizes), tally_text(lines));
+  if (end - first < lines.size()) caption += text(" Lines {} to {} are listed.", first + 1, end);
+  if (divergence) caption += " <a href=\"#divergence\">Go to the first divergence.</a>";
+  return text(
+      R"(<h2>Results side by side</h2><p class="muted">{}</p>{}<div class="scroll">)"
+      R"(<table class="lines"><thead><tr><th></th><th colspan="4">{}</th>)"
+      "<th colspan=\"4\">{}</th><th>Error</th></tr></thead><tbody>\n{}</tbody></table></div>\n{}",
+      caption, kFilter, left, right, rows, kFilterScript);
+}
+
+}  // namespace
+
+std::string html_report(const OptimizeResult& result) {
+  const std::string subject = text("{} → {}", result.before.path, result.after.path);
+  const RewriteDetails& details = result.details;
+  return html_page("onnx-opt: " + result.before.path,
+                   verdict_block(verdict_of(result), subject, all_warnings(result)) +
+                       facts_table(facts_of(result)) + operators_section(result) +
+                       fusions_section(details) + depth_section(details.side_by_side) +
+                       misses_section(result.journal) +
+                       lines_section(details.side_by_side, std::nullopt, details.sizes, "A: before",
+                                     "B: after"));
+}
+
+std::string html_report(const DiffResult& result) {
+  const std::string subject = text("A: {} · B: {}", result.name_a, result.name_b);
+  return html_page(
+      "onnx-opt diff: " + subject,
+      verdict_block(verdict_of(result), subject, {}) + facts_table(facts_of(result)) +
+          depth_section(result.lines) +
+          lines_section(result.lines, result.first_divergence, result.sizes, "A", "B"));
+}
+
+}  // namespace onnx_opt

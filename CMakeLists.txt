@@ -32,11 +32,13 @@ add_link_options($<$<PLATFORM_ID:Linux>:LINKER:--disable-new-dtags>)
 
 include(cmake/layers.cmake)
 
+set(onnx_libraries ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+
 # Each layer names the layers it may use, so a wrong-way include does not link.
 add_layer(base src/base USES fmt::fmt)
 add_layer(ir src/ir USES base PRIVATE PkgConfig::XXHASH)
-add_layer(io src/io USES ir PRIVATE ONNX::onnx ONNX::onnx_proto PkgConfig::LIBZIP PkgConfig::XXHASH)
-add_layer(schema src/schema USES io PRIVATE ONNX::onnx ONNX::onnx_proto)
+add_layer(io src/io USES ir PRIVATE ${onnx_libraries} PkgConfig::LIBZIP PkgConfig::XXHASH)
+add_layer(schema src/schema USES io PRIVATE ${onnx_libraries})
 add_layer(shape src/shape USES schema)
 add_subdirectory(src/exec)
 add_layer(rewrite src/rewrite USES shape)

@@ -178,14 +178,19 @@ bool record_nonnegative(const Dim& dim) {
       tighten(*terms[0].factors[0], terms[0].coefficient, dim.offset())) {
     return true;
   }
-  const std::vector<AtomPtr> symbols = symbols_of(dim);
-  if (symbols.empty()) return false;
-  Dims& facts = symbols.back()->nonnegative;
-  if (facts.size() >= kMaxFactsPerSymbol || std::count(facts.begin(), facts.end(), dim) > 0) {
-    return false;
+  // An upper bound on a sum bounds each part. Other facts help only goals that have all their
+  // symbols, so the youngest keeps them and the older ones have room for more.
+  const auto is_subtracted = [](const Term& term) { return term.coefficient < 0; };
+  std::vector<AtomPtr> keepers = symbols_of(dim);
+  if (!keepers.empty() && !std::ranges::all_of(terms, is_subtracted)) keepers = {keepers.back()};
+  bool news = false;
+  for (const AtomPtr& symbol : keepers) {
+    Dims& facts = symbol->nonnegative;
+    if (facts.size() >= kMaxFactsPerSymbol || std::ranges::count(facts, dim) > 0) continue;
+    facts.push_back(dim);
+    news = true;
   }
-  facts.push_back(dim);
-  return true;
+  return news;
 }
 
 }  // namespace onnx_opt

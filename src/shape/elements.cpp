@@ -134,7 +134,7 @@ std::optional<Dims> truncated_elements(const Value& value) {
   for (int64_t index = 0; index < product(*value.shape).offset(); ++index) {
     const auto fraction = fraction_at(&value, index, 0);
     // Arithmetic on constants alone is for the executor, which rounds as the runtime does.
-    if (!fraction || fraction->numerator.is_constant()) return std::nullopt;
+    if (!fraction || (fraction->numerator.is_constant() && !value.constant)) return std::nullopt;
     if (fraction->denominator != 1 && !provably_le(0, fraction->numerator)) return std::nullopt;
     elements.push_back(floor_div(fraction->numerator, fraction->denominator));
   }

@@ -44,10 +44,9 @@ void add_once(std::vector<std::string>& list, std::string item) {
 }
 
 /// "a, b, c and 5 more"
-std::string short_list(const std::vector<std::string>& items) {
-  constexpr size_t kShown = 4;
-  if (items.size() <= kShown) return join(items, ", ");
-  return text("{} and {} more", join(std::span(items).first(kShown), ", "), items.size() - kShown);
+std::string short_list(const std::vector<std::string>& items, size_t shown) {
+  if (items.size() <= shown) return join(items, ", ");
+  return text("{} and {} more", join(std::span(items).first(shown), ", "), items.size() - shown);
 }
 
 }  // namespace
@@ -264,15 +263,21 @@ bool SizeFacts::equal_only_by_name(const Dim& size) const {
 }
 
 std::vector<std::string> SizeFacts::assumptions() const {
-  std::map<std::string, std::vector<std::string>> axes_by_name;
+  std::map<std::pair<std::string, Dim>, std::vector<std::string>> groups;
   for (const Namesakes& pair : merged_) {
-    auto& axes = axes_by_name[symbols_.declared_name(*pair.kept)];
+    auto& axes = groups[{symbols_.declared_name(*pair.kept), resolve(dim_of(pair.kept))}];
     add_once(axes, symbols_.describe_input_axis(*pair.kept));
     add_once(axes, symbols_.describe_input_axis(*pair.merged));
   }
+  // A decoder may have a group for the cache of each layer.
+  std::map<std::string, std::vector<std::string>> groups_by_name;
+  for (const auto& [key, axes] : groups) {
+    groups_by_name[key.first].push_back(text("({})", short_list(axes, 3)));
+  }
   std::vector<std::string> sentences;
-  for (const auto& [name, axes] : axes_by_name) {
-    sentences.push_back(text("these axes named '{}' have one size: {}", name, short_list(axes)));
+  for (const auto& [name, listed] : groups_by_name) {
+    sentences.push_back(
+        text("axes named '{}' are equal where they meet: {}", name, short_list(listed, 2)));
   }
   std::vector<std::string> sizes;
   for (const Dim& size : nonzero_reshape_sizes_) add_once(sizes, resolve(size).to_string());
@@ -280,7 +285,7 @@ std::vector<std::string> SizeFacts::assumptions() const {
     sentences.push_back(
         text("no size that is computed for a Reshape is 0, which would copy an "
              "axis of its input: {}",
-             short_list(sizes)));
+             short_list(sizes, 4)));
   }
   for (const auto& [size, reason] : positive_sizes_) {
     add_once(sentences, text("{} is at least 1: {}", resolve(size).to_string(), reason));

@@ -24,20 +24,26 @@ bool other_size_may_be_zero(const Dims& target, size_t axis) {
   return false;
 }
 
-// Without allowzero, a computed size that happens to be 0 copies an axis of the input instead.
-void consider_accidental_copy(Inference& in, const Dims& target, size_t axis) {
+/// Without allowzero, a computed size that happens to be 0 copies an axis of the input instead.
+/// Returns false if that has to be assumed not to happen.
+bool rule_out_accidental_copy(Inference& in, const Dims& target, size_t axis) {
   const Dim& size = target[axis];
-  if (in.learning() == Learning::None || provably_le(1, size)) return;
-  if (!in.has_shape(0)) return in.facts().note_reshape_size(size, false);
-  if (axis >= in.shape(0).size()) return in.require_positive(size);
-  const Dim& copied = in.dim(0, axis);
-  if (is_zero_whenever(copied, size)) return;
-  const bool never_meant = provably_le(1, copied);
-  if (never_meant && is_zero_whenever(product(in.shape(0)), size) &&
-      !other_size_may_be_zero(target, axis)) {
-    return in.require_positive(size);
+  if (in.learning() == Learning::None || provably_le(1, size)) return true;
+  // Beside a -1, a size of 0 has no meaning of its own.
+  bool never_meant = std::ranges::count(target, -1) > 0;
+  if (in.has_shape(0)) {
+    const bool has_axis = axis < in.shape(0).size();
+    if (has_axis && is_zero_whenever(in.dim(0, axis), size)) return true;
+    const bool copies_nonzero = has_axis && provably_le(1, in.dim(0, axis));
+    if (!has_axis || (copies_nonzero && is_zero_whenever(product(in.shape(0)), size) &&
+                      !other_size_may_be_zero(target, axis))) {
+      in.require_positive(size);
+      return true;
+    }
+    never_meant |= copies_nonzero;
   }
   in.facts().note_reshape_size(size, never_meant && in.learning() == Learning::Facts);
+  return false;
 }
 
 void reshape(Inference& in) {
@@ -51,13 +57,14 @@ void reshape(Inference& in) {
   const bool zero_copies = in.node().int_attr("allowzero", 0) == 0;
   Dims shape = *target;
   std::vector<size_t> open_axes;
+  bool is_certain = true;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0 && zero_copies) {
       shape[axis] = in.has_shape(0) ? in.dim(0, axis) : in.unknown(axis);
     } else if (!provably_le(0, shape[axis])) {
       open_axes.push_back(axis);
     } else if (zero_copies) {
-      consider_accidental_copy(in, *target, axis);
+      is_certain &= rule_out_accidental_copy(in, *target, axis);
     }
   }
   for (const size_t axis : open_axes) shape[axis] = 1;
@@ -65,7 +72,7 @@ void reshape(Inference& in) {
   for (const size_t axis : open_axes) shape[axis] = in.unknown(axis);
 
   const bool infers_one = open_axes.size() == 1 && (*target)[open_axes[0]] == -1;
-  if (infers_one) in.require_positive(others);
+  if (infers_one && is_certain) in.require_positive(others);
   if (in.has_shape(0) && open_axes.size() == 1 && (infers_one || provably_le(1, others))) {
     shape[open_axes[0]] = in.divide(product(in.shape(0)), others);
   } else if (in.has_shape(0) && open_axes.empty()) {

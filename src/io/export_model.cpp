@@ -139,6 +139,25 @@ struct Exporter {
     }
   }
 
+  /// A sparse initializer has a sparse type, which operators refuse; a Constant's result is dense.
+  static void export_sparse(const std::string& name, const onnx::SparseTensorProto& tensor,
+                            onnx::NodeProto& proto) {
+    proto.set_op_type("Constant");
+    proto.add_output(name);
+    AttributeProto& attribute = *proto.add_attribute();
+    attribute.set_name("sparse_value");
+    attribute.set_type(AttributeProto::SPARSE_TENSOR);
+    *attribute.mutable_sparse_tensor() = tensor;
+  }
+
+  void export_initializer(const Tensor& tensor, onnx::TensorProto& proto) const {
+    const auto* compact = compact_form<onnx::TensorProto>(tensor);
+    if (!compact) return export_tensor(tensor, proto);
+    const std::string name = proto.name();
+    proto = *compact;
+    proto.set_name(name);
+  }
+
   void export_graph(const Graph& graph, onnx::GraphProto& proto) {
     restore(graph.extras, proto);
     proto.set_name(graph.name.empty() ? "graph" : graph.name);
@@ -147,10 +166,15 @@ struct Exporter {
 
     for (const Port& port : graph.inputs()) {
       export_port(port, *proto.add_input());
-      if (port.default_value) export_tensor(port.default_value, initializers.add(port.name));
+      if (port.default_value) export_initializer(port.default_value, initializers.add(port.name));
     }
     for (const Value* constant : graph.constants()) {
-      export_tensor(constant->constant, initializers.add(constant->name));
+      const auto* sparse = compact_form<onnx::SparseTensorProto>(constant->constant);
+      if (sparse && graph.scope().opset() >= 11) {
+        export_sparse(constant->name, *sparse, *proto.add_node());
+        continue;
+      }
+      export_initializer(constant->constant, initializers.add(constant->name));
       has_constants = true;
     }
     for (const Node* node : graph.nodes()) {

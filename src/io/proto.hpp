@@ -8,6 +8,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "io/external_data.hpp"
@@ -45,6 +46,22 @@ class TensorTable {
   std::vector<StoredBytes> entries_;
   uint64_t densified_bytes_ = 0;
 };
+
+/// The proto that a tensor was read from, kept where that is smaller than its bytes (a sparse
+/// tensor, or a list of small integers), so that writing it back does not make the model grow.
+struct CompactForm final : Storage {
+  Tensor dense;
+  std::variant<onnx::TensorProto, onnx::SparseTensorProto> proto;
+};
+
+/// Null if the tensor has no compact form of this kind.
+template <class Proto>
+const Proto* compact_form(const Tensor& tensor) {
+  const auto* form = dynamic_cast<const CompactForm*>(tensor.storage().get());
+  return form && form->dense.dims() == tensor.dims() && form->dense.dtype() == tensor.dtype()
+             ? std::get_if<Proto>(&form->proto)
+             : nullptr;
+}
 
 /// Fills in all of `proto` but its name, with a copy of the data.
 void copy_to_proto(const Tensor& tensor, onnx::TensorProto& proto);

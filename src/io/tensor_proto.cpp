@@ -114,6 +114,17 @@ int64_t dense_position(const Tensor& indices, int64_t entry, const Ints& dims) {
   return position;
 }
 
+template <class Proto>
+Tensor with_compact_form(Tensor dense, const Proto& proto) {
+  const Bytes bytes = dense.bytes();
+  if (bytes.size() <= kLargestCopiedTensor || proto.ByteSizeLong() > bytes.size() / 16 * 15)
+    return dense;
+  const auto form = std::make_shared<CompactForm>();
+  form->dense = dense;
+  form->proto = proto;
+  return {dense.dtype(), dense.dims(), form, bytes.data()};
+}
+
 void describe(const Tensor& tensor, onnx::TensorProto& proto) {
   proto.set_data_type(static_cast<int32_t>(tensor.dtype()));
   proto.mutable_dims()->Assign(tensor.dims().begin(), tensor.dims().end());
@@ -183,7 +194,7 @@ Tensor TensorTable::load_unnamed(const onnx::TensorProto& proto) const {
     return from_bytes(type, std::move(dims), external_bytes(proto, packed_size(type, count)));
   if (!proto.raw_data().empty())
     return from_bytes(type, std::move(dims), {nullptr, bytes_of(proto.raw_data())});
-  return from_typed_field(type, std::move(dims), proto);
+  return with_compact_form(from_typed_field(type, std::move(dims), proto), proto);
 }
 
 Tensor TensorTable::load(const onnx::TensorProto& proto) const {
@@ -207,7 +218,7 @@ Tensor TensorTable::load(const onnx::SparseTensorProto& proto) {
          kMaxDensifiedBytes >> 30);
   }
   Tensor dense = Tensor::zeros(values.dtype(), dims);
-  if (values.size() == 0) return dense;
+  if (values.size() == 0) return with_compact_form(dense, proto);
 
   const Tensor indices = load(proto.indices());
   const bool fits =
@@ -218,7 +229,9 @@ Tensor TensorTable::load(const onnx::SparseTensorProto& proto) {
     std::memcpy(dense.mutable_bytes().data() + dense_position(indices, entry, dims) * width,
                 values.bytes().data() + entry * width, width);
   }
-  return dense;
+  const auto is_external = [](const auto& part) { return part.external_data_size() > 0; };
+  if (is_external(proto.values()) || is_external(proto.indices())) return dense;
+  return with_compact_form(dense, proto);
 }
 
 void TensorTable::embed(onnx::AttributeProto& attribute) const {

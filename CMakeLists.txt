@@ -4,6 +4,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Flags of release builds
 project(onnx-opt VERSION 0.1.0 LANGUAGES CXX)
 
 option(ONNX_OPT_BUILD_TESTS "Build the Catch2 tests" ON)
+option(ONNX_OPT_FUZZ "Link the libFuzzer targets" OFF)
 option(ONNX_OPT_WERROR "Treat compiler warnings as errors" "$ENV{ONNX_OPT_WERROR}")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -55,6 +56,10 @@ if(SKBUILD)
   include(cmake/wheel.cmake)
 else()
   include(cmake/install.cmake)
+endif()
+
+if(ONNX_OPT_BUILD_TESTS OR ONNX_OPT_FUZZ)
+  add_subdirectory(fuzz)
 endif()
 
 if(ONNX_OPT_BUILD_TESTS)

@@ -9,10 +9,10 @@
 #include "shape/analysis.hpp"
 
 namespace onnx_opt {
-void describe_outputs(Model& model);
 namespace {
 
 constexpr int kMaxSteps = 200;
+constexpr int kMaxRounds = 8;
 constexpr int64_t kLayerNormalizationOpset = 17;
 
 /// Rules that are swept together, and their misses in the last sweep.
@@ -138,26 +138,35 @@ Journal run_pipeline(Model& model, const PipelineOptions& options, const Rewrite
   int64_t spare_bytes = options.max_growth_bytes;
   Journal journal;
 
-  // Returns whether it stopped for a newer opset. What it learned of shapes ends with it.
-  const auto rewrite = [&] {
+  // Each round learns the shapes afresh, as a second run over the output would. So when a round
+  // changes nothing, neither does that run.
+  for (int round = 0; round < kMaxRounds; ++round) {
+    const size_t patches_before = journal.applied.size();
     ShapeAnalysis shapes(model);
     Rewriter rewriter(model, shapes, options.target, spare_bytes, control, journal);
     Driver driver(passes, rewriter);
     const bool wants_newer_opset = driver.run(may_raise_opset);
+    const bool changed = journal.applied.size() > patches_before;
     spare_bytes = rewriter.spare_bytes();
     journal.missed = driver.missed();
-    for (const std::string& sentence : shapes.assumptions()) add_assumption(journal, sentence);
-    if (!driver.converged()) journal.remarks.emplace_back("the rules did not reach a fixed point");
-    return wants_newer_opset;
-  };
-  if (rewrite()) {
-    raise_opset(model, journal);
-    may_raise_opset = false;
-    rewrite();
+    if (changed || round == 0) {
+      for (const std::string& sentence : shapes.assumptions()) add_assumption(journal, sentence);
+    }
+    if (wants_newer_opset) {
+      raise_opset(model, journal);
+      may_raise_opset = false;
+    } else if (!driver.converged() || (changed && round + 1 == kMaxRounds)) {
+      journal.remarks.emplace_back("the rules did not reach a fixed point");
+      break;
+    } else if (!changed) {
+      break;
+    }
   }
 
   if (!had_contrib_import) drop_unused_import(model, kMicrosoftDomain);
   settle_names(model);
+  // Sizes that depend on data are named after their values, whose names are final only now.
+  ShapeAnalysis(model).run();
   describe_outputs(model);
   return journal;
 }

@@ -55,6 +55,11 @@ Outcome rebuild_sizes(const Match& match, Patch& patch) {
   return no_match();
 }
 
+/// A target that other nodes read too stays in the graph, so a new one must not need a Concat.
+bool would_add_nodes(const SizePlan& plan, const Value& target) {
+  return plan.op == "Concat" && !target.only_reader();
+}
+
 Outcome simplify_reshape(const Match& match, Patch& patch) {
   const Node& reshape = match.root();
   const Value* x = reshape.input(0);
@@ -68,6 +73,7 @@ Outcome simplify_reshape(const Match& match, Patch& patch) {
   const auto plan = planner.reshape(*x, *result, &reshape);
   if (!plan) return decline("target-unknown", "'{}' is computed from data", target->name);
   if (!is_better(plan->target.cost, planner.cost_of(*target))) return no_match();
+  if (would_add_nodes(plan->target, *target)) return no_match();
   return patch.replace(reshape.output(), planner.build(x, *plan));
 }
 
@@ -112,6 +118,7 @@ Outcome simplify_expand(const Match& match, Patch& patch) {
   SizePlanner planner(patch);
   const auto plan = planner.list(target);
   if (!plan || plan->cost.nodes >= planner.cost_of(*given).nodes) return no_match();
+  if (would_add_nodes(*plan, *given)) return no_match();
   return patch.replace(expand.output(), patch.add("Expand", {x, planner.build(*plan)}));
 }
 

@@ -109,6 +109,7 @@ std::vector<const KernelTable::Entry*> KernelTable::find(std::string_view full_o
 const KernelTable& kernel_table() {
   static const KernelTable kTable = [] {
     KernelTable table;
+    add_tuned_kernels(table);
     add_general_kernels(table);
     return table;
   }();

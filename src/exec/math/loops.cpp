@@ -1,0 +1,48 @@
+#include "exec/math/loops.hpp"
+
+#include "exec/instruction_set.hpp"
+
+namespace onnx_opt {
+
+// Each is defined by one compilation of vector/build.cpp.
+namespace baseline {
+extern const Loops<float> kFloatLoops;
+extern const Loops<double> kDoubleLoops;
+}  // namespace baseline
+namespace avx2 {
+extern const Loops<float> kFloatLoops;
+}
+namespace avx512 {
+extern const Loops<float> kFloatLoops;
+}
+
+namespace {
+
+const Loops<float>& fastest_supported() {
+#ifdef ONNX_OPT_X86_BUILDS
+  // These also ask whether the operating system saves the wide registers.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+    return wide ? avx512::kFloatLoops : avx2::kFloatLoops;
+  }
+#endif
+  return baseline::kFloatLoops;
+}
+
+}  // namespace
+
+template <>
+const Loops<float>& loops<float>() {
+  static const Loops<float>& chosen = fastest_supported();
+  return chosen;
+}
+
+template <>
+const Loops<double>& loops<double>() {
+  return baseline::kDoubleLoops;
+}
+
+std::string_view instruction_set_name() { return loops<float>().name; }
+
+}  // namespace onnx_opt

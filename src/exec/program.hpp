@@ -126,6 +126,10 @@ class Program {
   std::unordered_map<const Value*, Slot> slot_of_value_;
 };
 
+/// The first result of a standard operator at opset 18, for a kernel that is made of others.
+Tensor run_operator(const KernelCall& call, std::string_view op, const std::vector<Tensor>& inputs,
+                    Attributes attributes = {});
+
 /// Runs the graph in the calling node's `attribute`.
 std::vector<Datum> run_subgraph(const KernelCall& call, std::string_view attribute,
                                 std::vector<Datum> inputs);

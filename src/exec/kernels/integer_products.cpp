@@ -1,0 +1,99 @@
+// Products of integer and quantized tensors. They run as float64 MatMul and Conv, which are exact
+// while the sums stay below 2^53.
+
+#include <algorithm>
+#include <cmath>
+
+#include "exec/kernels/quantization.hpp"
+#include "exec/kernels/support.hpp"
+#include "exec/program.hpp"
+
+namespace onnx_opt {
+namespace {
+
+void integer_matmul(KernelCall& call) {
+  const Tensor a = converted(call, call.input(0), DType::Double);
+  const Tensor b = converted(call, call.input(1, call.input(0).dtype()), DType::Double);
+  const auto largest = [](const Tensor& x) {
+    double size = 0;
+    for (const double value : x.values<double>()) size = std::max(size, std::abs(value));
+    return size;
+  };
+  if (largest(a) * largest(b) * static_cast<double>(a.dim(-1)) >= 0x1p53) {
+    fail<Unsupported>("integer products that may pass 2^53 are not supported");
+  }
+  call.set_output(0, converted(call, run_operator(call, "MatMul", {a, b}), call.input(0).dtype()));
+}
+
+/// A scale or zero point, with `trailing` axes of size 1 after the one that it varies along.
+Tensor parameter(const KernelCall& call, size_t index, DType type, int64_t trailing) {
+  if (!call.has_input(index)) return Tensor::scalar(type, 0);
+  const Tensor values = converted(call, call.input(index), type);
+  if (values.size() == 1) return values.reshaped({});
+  if (values.rank() > 1) return values;
+  return values.reshaped(with_axis(Ints(std::max<int64_t>(trailing, 0), 1), 0, values.size()));
+}
+
+/// The codes in input `index` minus their zero point, as float64.
+Tensor centered(const KernelCall& call, size_t index, size_t zero_point, int64_t trailing) {
+  const Tensor codes = converted(call, call.input(index), DType::Double);
+  if (!call.has_input(zero_point)) return codes;
+  return run_operator(call, "Sub", {codes, parameter(call, zero_point, DType::Double, trailing)});
+}
+
+Tensor convolved(const KernelCall& call, const Tensor& x, const Tensor& weights,
+                 const Tensor& bias) {
+  return run_operator(call, "Conv", {x, weights, bias}, call.node().attributes);
+}
+
+/// Both QLinear operators have their operands' scales at 1 and 4, and the result's at 6.
+Tensor requantized(const KernelCall& call, const Tensor& sums, int64_t first_trailing,
+                   int64_t second_trailing) {
+  const Tensor scale = run_operator(call, "Mul",
+                                    {parameter(call, 1, DType::Float, first_trailing),
+                                     parameter(call, 4, DType::Float, second_trailing)});
+  const Tensor ratio = run_operator(call, "Div", {scale, parameter(call, 6, DType::Float, 1)});
+  const Tensor y = run_operator(call, "Mul", {converted(call, sums, DType::Float), ratio});
+  return quantized(call, y, Tensor::scalar(DType::Float, 1), parameter(call, 7, DType::Float, 1),
+                   call.input(7).dtype());
+}
+
+void matmul_integer(KernelCall& call) {
+  const Tensor sums =
+      run_operator(call, "MatMul", {centered(call, 0, 2, 1), centered(call, 1, 3, 0)});
+  call.set_output(0, converted(call, sums, DType::Int32));
+}
+
+void qlinear_matmul(KernelCall& call) {
+  const Tensor sums =
+      run_operator(call, "MatMul", {centered(call, 0, 2, 1), centered(call, 3, 5, 0)});
+  call.set_output(0, requantized(call, sums, 1, 0));
+}
+
+void conv_integer(KernelCall& call) {
+  const int64_t rank = call.input(0).rank();
+  const Tensor sums =
+      convolved(call, centered(call, 0, 2, rank - 2), centered(call, 1, 3, rank - 1), {});
+  call.set_output(0, converted(call, sums, DType::Int32));
+}
+
+void qlinear_conv(KernelCall& call) {
+  const int64_t rank = call.input(0).rank();
+  const Tensor bias = call.has_input(8) ? converted(call, call.input(8), DType::Double) : Tensor();
+  const Tensor sums =
+      convolved(call, centered(call, 0, 2, rank - 2), centered(call, 3, 5, rank - 1), bias);
+  call.set_output(0, requantized(call, sums, rank - 2, rank - 2));
+}
+
+}  // namespace
+
+void add_integer_product_kernels(KernelTable& table) {
+  table.add({.op = "MatMul", .since = 9, .types = kIntegers | TypeSet{DType::Int32, DType::UInt32}},
+            integer_matmul);
+  table.add({.op = "MatMulInteger", .since = 10}, matmul_integer);
+  table.add({.op = "ConvInteger", .since = 10}, conv_integer);
+  table.add({.op = "QLinearMatMul", .since = 10}, qlinear_matmul);
+  table.add({.op = "QLinearConv", .since = 10}, qlinear_conv);
+}
+
+}  // namespace onnx_opt

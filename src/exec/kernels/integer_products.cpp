@@ -1,8 +1,7 @@
-// Products of integer and quantized tensors. They run as float64 MatMul and Conv, which are exact
+// Products of quantized tensors. They run as float64 MatMul and Conv, which are exact
 // while the sums stay below 2^53.
 
 #include <algorithm>
-#include <cmath>
 
 #include "exec/kernels/quantization.hpp"
 #include "exec/kernels/support.hpp"
@@ -10,20 +9,6 @@
 
 namespace onnx_opt {
 namespace {
-
-void integer_matmul(KernelCall& call) {
-  const Tensor a = converted(call, call.input(0), DType::Double);
-  const Tensor b = converted(call, call.input(1, call.input(0).dtype()), DType::Double);
-  const auto largest = [](const Tensor& x) {
-    double size = 0;
-    for (const double value : x.values<double>()) size = std::max(size, std::abs(value));
-    return size;
-  };
-  if (largest(a) * largest(b) * static_cast<double>(a.dim(-1)) >= 0x1p53) {
-    fail<Unsupported>("integer products that may pass 2^53 are not supported");
-  }
-  call.set_output(0, converted(call, run_operator(call, "MatMul", {a, b}), call.input(0).dtype()));
-}
 
 /// A scale or zero point, with `trailing` axes of size 1 after the one that it varies along.
 Tensor parameter(const KernelCall& call, size_t index, DType type, int64_t trailing) {
@@ -88,8 +73,6 @@ void qlinear_conv(KernelCall& call) {
 }  // namespace
 
 void add_integer_product_kernels(KernelTable& table) {
-  table.add({.op = "MatMul", .since = 9, .types = kIntegers | TypeSet{DType::Int32, DType::UInt32}},
-            integer_matmul);
   table.add({.op = "MatMulInteger", .since = 10}, matmul_integer);
   table.add({.op = "ConvInteger", .since = 10}, conv_integer);
   table.add({.op = "QLinearMatMul", .since = 10}, qlinear_matmul);

@@ -1,0 +1,77 @@
+"""The operator tests of the installed onnx package, run through `onnx-opt run`."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.backend.test.loader import load_model_tests
+
+# Their expected values are those of NumPy's generator.
+RANDOM = ("training_dropout", "bernoulli", "random")
+# What the executor lacks. A case that uses none of these must pass.
+LACKING_OPERATORS = {"ImageDecoder", "RegexFullMatch"}
+LACKING_DOMAINS = {"ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training"}
+LACKING_CASES = {"test_scan_sum"}  # Scan at opset 8
+
+
+def load_array(path):
+    return numpy_helper.to_array(onnx.load_tensor(path))
+
+
+def may_be_refused(case, graph):
+    # `run` reads and writes tensors only, not sequences or optionals.
+    return (
+        case.name in LACKING_CASES
+        or any(not port.type.HasField("tensor_type") for port in (*graph.input, *graph.output))
+        or any(
+            node.op_type in LACKING_OPERATORS or node.domain in LACKING_DOMAINS
+            for node in graph.node
+        )
+    )
+
+
+def agrees(want, got, case):
+    if want.dtype.kind in "OUS":
+        return np.array_equal(want.astype(str), got.astype(str))
+    if (want.shape, want.dtype) != (got.shape, got.dtype):
+        return False
+    if want.dtype.kind in "iub":
+        return np.array_equal(want, got)
+    # Expected values in half precision were rounded at every step, and ours only at the last.
+    rounding = {"float16": 4e-3, "bfloat16": 3e-2}.get(want.dtype.name, 0.0)
+    want, got = want.astype(np.float64), got.astype(np.float64)
+    # A sum that cancels to nearly zero is only as exact as its terms.
+    cancellation = 1e-5 * min(np.abs(want[np.isfinite(want)]).max(initial=0.1), 1e3)
+    rtol, atol = max(case.rtol, rounding), max(case.atol, rounding, cancellation)
+    return np.allclose(got, want, rtol, atol, equal_nan=True)
+
+
+def problem_with(case, cli, outputs):
+    model = Path(case.model_dir, "model.onnx")
+    data = Path(case.model_dir, "test_data_set_0")
+    graph = onnx.load(model).graph
+    result = cli("run", model, "--inputs", data, "--outputs", outputs, status=None)
+    if result.returncode == 2 and may_be_refused(case, graph):
+        return None
+    if result.returncode != 0:
+        return f"{case.name}: exit status {result.returncode}: {result.stderr}"
+    for index in range(len(graph.output)):
+        name = f"output_{index}.pb"
+        if not agrees(load_array(data / name), load_array(outputs / name), case):
+            return f"{case.name}: output {index} is wrong"
+    return None
+
+
+def test_every_case_passes_or_is_refused(cli, tmp_path):
+    cases = [
+        case
+        for case in load_model_tests(kind="node")
+        if not any(word in case.name for word in RANDOM)
+    ]
+    assert len(cases) > 1000
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        problems = pool.map(lambda case: problem_with(case, cli, tmp_path / case.name), cases)
+        assert "\n".join(filter(None, problems)) == ""

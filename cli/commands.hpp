@@ -18,5 +18,6 @@ ExitStatus diff_command(CommandLine& line);
 ExitStatus bench_command(CommandLine& line);
 ExitStatus run_command(CommandLine& line);
 ExitStatus inspect_command(CommandLine& line);
+ExitStatus operators_command(CommandLine& line);
 
 }  // namespace onnx_opt::cli

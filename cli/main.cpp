@@ -29,6 +29,7 @@ constexpr std::array kCommands{
     Command{"run", "Execute a model", run_command},
     Command{"inspect", "Show a model's inputs, outputs, opsets, operators and size",
             inspect_command},
+    Command{"operators", "List the operators that the executor runs", operators_command},
 };
 
 std::string other_commands_text() {

@@ -14,6 +14,7 @@
 namespace onnx_opt::cli {
 namespace {
 
+constexpr float kLongNameColumn = 6;
 constexpr size_t kHelpColumn = 30;
 constexpr size_t kHelpWidth = 68;
 
@@ -26,6 +27,7 @@ std::string main_name(const std::string& names) {
 struct CommandLine::State {
   CLI::App app;
   std::vector<std::string> arguments;
+  std::string usage;
   std::string section = "Options";
   /// By each name of the options that take a run of values.
   std::map<std::string, Predicate> value_tests;
@@ -86,10 +88,13 @@ CommandLine::CommandLine(const std::string& program, const std::string& summary,
                          std::vector<std::string> arguments)
     : state_(std::make_unique<State>()) {
   state_->arguments = std::move(arguments);
+  state_->usage = "Usage: " + program + " [OPTIONS]";
   CLI::App& app = state_->app;
+  app.usage([this] { return state_->usage; });
   app.name(program)->description(summary)->allow_extras();
   app.set_help_flag("-h,--help", "Show this help")->group(state_->section);
   app.get_formatter()->column_width(kHelpColumn);
+  app.get_formatter()->long_option_alignment_ratio(kLongNameColumn / kHelpColumn);
   app.get_formatter()->right_column_width(kHelpWidth);
   app.get_formatter()->enable_footer_formatting(false);
   app.get_formatter()->label("POSITIONALS", "Arguments");
@@ -109,6 +114,7 @@ void CommandLine::positional(const std::string& name, std::string& value, const 
 
 void CommandLine::optional_positional(const std::string& name, std::string& value,
                                       const std::string& help) {
+  state_->usage += " " + name;
   state_->add(name, "", [&value](const std::string& given) { value = given; }, help);
 }
 

@@ -1,6 +1,9 @@
 # The relocatable tree: the program, the library with its headers and CMake package, and in
 # lib/onnx-opt every library that they need but glibc.
 include(CMakePackageConfigHelpers)
+if(POLICY CMP0207)
+  cmake_policy(SET CMP0207 NEW)
+endif()
 
 set(private_libraries lib/onnx-opt)
 set(package_folder lib/cmake/onnx-opt)
@@ -20,10 +23,17 @@ set_target_properties(onnx_opt PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   INSTALL_RPATH $ORIGIN/onnx-opt)
 set_target_properties(onnx-opt PROPERTIES INSTALL_RPATH $ORIGIN/../${private_libraries})
-set_target_properties(onnx-opt onnx_opt PROPERTIES INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
 
 install(TARGETS onnx-opt RUNTIME_DEPENDENCY_SET needed DESTINATION bin)
 install(TARGETS onnx_opt EXPORT targets DESTINATION lib)
+# conda's GCC adds its environment to every RPATH, and CMake would keep that part.
+install(CODE [[
+  set(tree "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
+  file(RPATH_SET FILE "${tree}/bin/onnx-opt"
+    NEW_RPATH "$<TARGET_PROPERTY:onnx-opt,INSTALL_RPATH>")
+  file(RPATH_SET FILE "${tree}/lib/$<TARGET_FILE_NAME:onnx_opt>"
+    NEW_RPATH "$<TARGET_PROPERTY:onnx_opt,INSTALL_RPATH>")
+]])
 install(RUNTIME_DEPENDENCY_SET needed
   DESTINATION ${private_libraries}
   DIRECTORIES ${ONNX_OPT_DEPENDENCY_FOLDER}

@@ -5,5 +5,6 @@
 # libprotobuf bind to that copy too: there is one C++ runtime in use, not parts of two.
 target_link_options(onnx-opt PRIVATE
   -static-libstdc++ LINKER:--export-dynamic,--whole-archive,-l:libstdc++.a,--no-whole-archive)
+target_link_libraries(onnx-opt PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(onnx-opt PROPERTIES INSTALL_RPATH ${ONNX_OPT_DEPENDENCY_FOLDER})
 install(TARGETS onnx-opt DESTINATION onnx_opt/bin)

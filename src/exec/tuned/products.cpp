@@ -269,7 +269,7 @@ void matmul_nbits(KernelCall& call) {
   require(x.rank() >= 1 && x.dim(-1) == weight.depth, "the last axis of A must have size K");
   const float* const bias = optional_vector<float>(call, 5, weight.columns, "bias");
   Ints dims = x.dims();
-  dims.back() = weight.columns;
+  dims.at(x.rank() - 1) = weight.columns;
   float* const y = make_output<float>(call, 0, dims);
   if (x.size() == 0) return;
   const auto a = Matrix<float>::dense(elements<float>(x), x.size() / weight.depth, weight.depth);

@@ -67,8 +67,7 @@ void activate(const Activation& activation, const T* input, T* y, int64_t count)
       return apply(
           [=](P x) { return pselect(pcmp_lt(x, zero), pmul(alpha, psub(pexp(x), one)), x); });
     case Softplus:
-      return apply(
-          [=](P x) { return padd(pmax(x, zero), generic_plog1p(pexp(pnegate(pabs(x))))); });
+      return apply([=](P x) { return padd(pmax(x, zero), generic_log1p(pexp(pnegate(pabs(x))))); });
     case SoftCap:
       return apply([=](P x) { return pmul(alpha, ptanh(pdiv(x, alpha))); });
   }

@@ -56,7 +56,7 @@ std::optional<std::string> nearest_name(std::string_view name, std::span<const s
   for (const std::string& candidate : known) {
     const std::string other = folded(candidate);
     const size_t distance = edit_distance(wanted, other);
-    const bool is_near = distance <= std::max(wanted.size(), other.size()) / 3 ||
+    const bool is_near = distance <= (std::max(wanted.size(), other.size()) + 1) / 3 ||
                          is_part(wanted, other) || is_part(other, wanted);
     if (is_near && (!best || distance < best_distance)) {
       best = candidate;

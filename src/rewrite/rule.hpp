@@ -24,7 +24,7 @@ struct Rule {
 using Rules = std::vector<Rule>;
 
 /// The condition that failed: a stable code for tests and reports, and a sentence for people.
-template <class... Args>
+template <class... Args>  // NOLINTNEXTLINE(performance-unnecessary-value-param): `code` is moved
 Outcome decline(std::string code, fmt::format_string<Args...> format, Args&&... args) {
   return {.kind = Outcome::Kind::Declined,
           .code = std::move(code),

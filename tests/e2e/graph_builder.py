@@ -13,7 +13,6 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 from onnx import helper, numpy_helper
-
 from oracle import AS_WRITTEN, Feeds
 
 OPSETS = (9, 11, 12, 13, 14, 15, 17, 18, 20, 21)

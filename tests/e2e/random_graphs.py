@@ -10,9 +10,8 @@ from contextlib import suppress
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
-
 from graph_builder import GraphBuilder, RejectedError, Size, Tensor, names_read, require
+from onnx import TensorProto, helper
 from oracle import Feeds
 
 END = 2**63 - 1

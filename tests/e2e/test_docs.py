@@ -55,7 +55,9 @@ def test_links_and_make_targets_exist(page):
     text = page.read_text()
     for target in re.findall(r"\]\((?!https?:)([^)#\s]+\.?\w*)[)#]", re.sub(r"`[^`]*`", "", text)):
         assert (page.parent / target).exists(), target
-    for target in re.findall(r"(?:`|^|\$ )make ([a-z][a-z-]*)(?=`| +#| [A-Z]|$)", text, re.M):
+    for target in re.findall(
+        r"(?:`|^|\$ )make ([a-z][a-z-]*)(?=`| +#| [A-Z]|$)", text, re.MULTILINE
+    ):
         assert f"\n{target}:" in (ROOT / "Makefile").read_text()
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-
 from oracle import CORPUS, ROOT, TRAPS, count_ops, mismatch, open_session
 
 RANDOM_OPERATORS = {"RandomNormalLike", "RandomUniform"}
@@ -99,12 +98,12 @@ GRAPHS = [
     (17, "float[2,50,1] x, float[12] w", "s = Constant<value = int64 {5}>() y = STFT(x, s, w)"),
     (17, "float[2,7,3,2] x", "y1 = DFT(x) y2 = DFT<axis=2, inverse=1>(x)"),
     # Sequences and loops.
-    (13, CUBE, "s = SplitToSequence<axis=1, keepdims=0>(x) t = SequenceErase(s) y1 = SequenceLength(t) "
-     "y2 = ConcatFromSequence<axis=-1, new_axis=1>(t)"),
-    (13, CUBE, "n = Constant<value = int64 {3}>() c = Constant<value = bool {1}>() "
+    (13, CUBE, ("s = SplitToSequence<axis=1, keepdims=0>(x) t = SequenceErase(s) y1 = SequenceLength(t) "
+     "y2 = ConcatFromSequence<axis=-1, new_axis=1>(t)")),
+    (13, CUBE, ("n = Constant<value = int64 {3}>() c = Constant<value = bool {1}>() "
      "y1, y2 = Loop(n, c, x) <body = b (int64 i, bool go, float[3,4,5] a) => "
      "(bool on, float[3,4,5] sum, float[4,5] row) "
-     "{ on = Identity(go) sum = Add(a, x) row = Gather(sum, i) }>"),
+     "{ on = Identity(go) sum = Add(a, x) row = Gather(sum, i) }>")),
 ]  # fmt: skip
 GRAPHS += [
     (19, IMAGE, floats("s", 1, 1, 0.6, 2) + ints("n", 2, 3, 8, 3) +

@@ -3,7 +3,6 @@
 import sys
 
 import pytest
-
 from oracle import CORPUS, mismatch
 
 # OpenVINO falls back to a stub without this module, so the tests report no usage to anyone.

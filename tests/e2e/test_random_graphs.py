@@ -7,7 +7,6 @@ import os
 
 import onnx
 import pytest
-
 from oracle import check_results, count_fused_attention, open_session
 from random_graphs import random_graph
 

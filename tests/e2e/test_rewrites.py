@@ -5,7 +5,6 @@ import onnx
 import onnx.parser
 import pytest
 from onnx import numpy_helper
-
 from oracle import AS_DEPLOYED, AS_WRITTEN, check_results, count_ops
 
 UPSAMPLING = """(float[n,64,h,5] x, float[8,64,3,3] w_, float[8] w_b) => (float[n,8,?,10] y)
@@ -79,7 +78,9 @@ def random_feed(model, sizes):
     feed = {}
     for value in model.graph.input:
         tensor = value.type.tensor_type
-        dims = [sizes[dim.dim_param] if dim.dim_param else dim.dim_value for dim in tensor.shape.dim]
+        dims = [
+            sizes[dim.dim_param] if dim.dim_param else dim.dim_value for dim in tensor.shape.dim
+        ]
         if tensor.elem_type == onnx.TensorProto.INT32:
             feed[value.name] = random.integers(0, 2, dims, dtype=np.int32)
         else:

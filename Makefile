@@ -30,7 +30,7 @@ VERSION := $(shell sed -n 's/^project.onnx-opt VERSION \([0-9.]*\).*/\1/p' CMake
 TARBALL := onnx-opt-$(VERSION)-linux-$(shell uname -m)
 
 .PHONY: program demo test test-packages test-pytorch test-published test-sanitized install dist \
-	wheel bench docs lint tidy format clean help env env-pytorch configure
+	wheel bench docs lint tidy format clean help env env-pytorch configure everything
 
 program: configure ## Build build/onnx-opt
 	@cmake --build build --target onnx-opt
@@ -39,8 +39,7 @@ demo: program ## Optimize a bundled GPT-2 graph, or MODEL=path, into build/demo
 	@mkdir -p build/demo
 	build/onnx-opt "$(MODEL:~/%=$(HOME)/%)" -o build/demo/model.onnx --report build/demo/report.html
 
-test: configure ## Run the unit tests, and the end-to-end tests against ONNX Runtime
-	cmake --build build
+test: everything ## Run the unit tests, and the end-to-end tests against ONNX Runtime
 	ctest --preset release --parallel
 	pytest -n auto tests/e2e
 
@@ -94,6 +93,9 @@ clean: ## Remove what was built, and keep the environments
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' Makefile | expand -t 18
+
+everything: configure
+	@cmake --build build
 
 configure: env
 	@$(CONFIGURE) release >/dev/null

@@ -226,6 +226,13 @@ Outcome fold_padding(const Node& layer, Patch& patch) {
   if (!fill || !pads_with(layer, *fill, *pad->input(0))) {
     return decline("other-fill", "{} does not fill as {} does", pad->label(), layer.op);
   }
+  // Were a MaxPool left as the only reader, ONNX Runtime would wrongly fold the Pad into it.
+  const auto keeps_pad = [&](const Use& use) {
+    return use.node->is("MaxPool") && !pads_with(*use.node, *fill, *pad->input(0));
+  };
+  if (std::ranges::any_of(pad->output()->uses(), keeps_pad)) {
+    return decline("pad-stays", "a MaxPool needs {} anyway", pad->label());
+  }
   auto pads = spatial_pads(*pad);
   if (!pads) return decline("not-spatial", "{} does more than widen spatial axes", pad->label());
   if (layer.string_attr("auto_pad", "NOTSET").starts_with("SAME")) {

@@ -110,6 +110,31 @@ Outcome squeeze_single_position(const Node& gather, Patch& patch) {
   return patch.replace(gather.output(), emit_squeeze(patch, section->source, {section->axis}));
 }
 
+/// Gather(table, Slice(ids)) -> Slice(Gather(table, ids)), as for a table of position embeddings.
+Outcome look_up_before_slicing(const Node& gather, Patch& patch) {
+  const Value* table = gather.input(0);
+  const Node* slice = private_producer(gather.input(1), "Slice", gather);
+  if (!slice || !table->constant || !slice->input(0)->constant || holds_sizes(gather) ||
+      normalized_axis(gather.int_attr("axis", 0), table->rank()) != 0) {
+    return no_match();
+  }
+  const auto axes = ints_operand(*slice, "axes", 3);
+  if (!axes || std::ranges::any_of(*axes, [](int64_t axis) { return axis < 0; })) return no_match();
+
+  const Tensor& ids = slice->input(0)->constant;
+  const int64_t rows = table->constant.dim(0);
+  if (ids.size() > rows || !table->only_reader()) {
+    return decline("table-grows", "looking up every id would add to the weights");
+  }
+  const auto is_in_range = [&](int64_t id) { return normalized_axis(id, rows).has_value(); };
+  if (!std::ranges::all_of(ids.to_ints(), is_in_range)) {
+    return decline("out-of-range", "{} holds ids that are not in the table", slice->input(0)->name);
+  }
+  Inputs inputs = inputs_of(*slice);
+  inputs[0] = patch.copy_of(gather, {table, slice->input(0)}).output();
+  return patch.replace(gather.output(), patch.copy_of(*slice, inputs).output());
+}
+
 Outcome slice_instead_of_split(const Node& split, Patch& patch) {
   const auto is_used = [](const Value* part) { return part && part->is_used(); };
   if (std::ranges::count_if(split.outputs(), is_used) != 1) return no_match();
@@ -203,6 +228,10 @@ void add_slice_rules(Rules& rules) {
   rules.push_back(node_rule("gather-as-squeeze",
                             "Turns a Gather from an axis of size 1 into a Squeeze.", "Gather",
                             squeeze_single_position));
+  rules.push_back(
+      node_rule("gather-of-slice",
+                "Looks up constant ids ahead of time when only a Slice of them is dynamic.",
+                "Gather", look_up_before_slicing));
   rules.push_back(node_rule("split-as-slice",
                             "Turns a Split of which one part is read into a Slice.", "Split",
                             slice_instead_of_split));

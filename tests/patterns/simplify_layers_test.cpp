@@ -89,6 +89,10 @@ TEST_CASE("fold-pad", "[simplify]") {
     {"AveragePool that ignores its own padding", kImage,
      kPad
      + "y = AveragePool<kernel_shape=[3,3], pads=[1,0,0,0]>(p)", kUnchanged, "other-fill"},
+    {"a MaxPool keeps the Pad", kImage,
+     kPad
+     + "c = Conv(p, w_)  m = MaxPool<kernel_shape=[3,3]>(p)  y = Add(c, m)", kUnchanged,
+     "other-fill pad-stays"},
     {"a small window", kImage,
      kPad
      + "y = AveragePool<kernel_shape=[2,2]>(p)", kUnchanged, "window-in-padding"},

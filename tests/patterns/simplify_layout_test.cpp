@@ -96,6 +96,21 @@ TEST_CASE("gather-as-squeeze", "[simplify]") {
   // clang-format on
 }
 
+TEST_CASE("gather-of-slice", "[simplify]") {
+  // clang-format off
+  check_examples("gather-of-slice", {
+    {"position embeddings", "float[4,2] w_, int64[1] n",
+     "<int64[1,4] ids = {0,2,1,3}> k = Slice(ids, i0, n, i1)  y = Gather(w_, k)", "Slice"},
+    {"more ids than rows", "float[2,2] w_, int64[1] n",
+     "<int64[1,4] ids = {0,1,1,0}> k = Slice(ids, i0, n, i1)  y = Gather(w_, k)", kUnchanged,
+     "table-grows"},
+    {"an id that is never reached", "float[4,2] w_, int64[1] n",
+     "<int64[1,4] ids = {0,2,1,9}> k = Slice(ids, i0, n, i1)  y = Gather(w_, k)", kUnchanged,
+     "out-of-range"},
+  });
+  // clang-format on
+}
+
 TEST_CASE("split-as-slice", "[simplify]") {
   // clang-format off
   check_examples("split-as-slice", {

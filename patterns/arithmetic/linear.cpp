@@ -196,6 +196,55 @@ Outcome scale_into_later_weight(const Node& layer, Patch& patch) {
   return patch.replace(layer, patch.copy_of(layer, inputs));
 }
 
+bool has_padding(const Node& conv) {
+  const Ints pads = conv.ints_attr("pads");
+  return conv.string_attr("auto_pad", "NOTSET").starts_with("SAME") ||
+         std::ranges::count(pads, 0) != std::ssize(pads);
+}
+
+/// What the Conv adds to its bias when each channel of its input is raised by `offsets`.
+const Value* emit_response(Patch& patch, const Value* weight, const Numbers& offsets) {
+  const Tensor& taps = weight->constant;
+  const int64_t window = taps.size() / taps.dim(0);
+  Numbers column;
+  for (const double offset : offsets) column.insert(column.end(), window / taps.dim(1), offset);
+  const Value* image = emit_numbers(patch, taps.dtype(), {window}, column);
+  if (!image) return nullptr;
+  return patch.add("MatMul", {patch.add("Reshape", {weight, patch.ints({-1, window})}), image});
+}
+
+/// A scale or an offset for each input channel, as when a model normalizes its image.
+Outcome input_affine_into_conv(const Node& conv, Patch& patch) {
+  const Node* step = private_producer(conv.input(0), "Add|Sub|Mul|Div", conv);
+  const auto operation = step ? constant_operation(*step) : std::nullopt;
+  if (!operation || scaling_of(*step) || !is_dense_constant_conv(conv) ||
+      is_affine_step_of_norm(*step)) {
+    return no_match();
+  }
+  const Value* weight = conv.input(1);
+  const auto affine = affine_of(*step, 1);
+  if (!affine || weight->dim(1) != std::ssize(affine->scale)) return no_match();
+  if (!fits(cost_of_copy(*weight), patch)) {
+    return too_large(cost_of_copy(*weight));
+  }
+
+  Inputs inputs = {operation->x, weight, conv.input(2)};
+  const Value* change = nullptr;
+  if (step->is("Add|Sub")) {
+    if (has_padding(conv)) return decline("padded", "the offset does not reach the padding");
+    change = emit_response(patch, weight, affine->shift);
+    inputs[2] = change && inputs[2] ? patch.add("Add", {inputs[2], change}) : change;
+  } else {
+    Ints dims(weight->rank(), 1);
+    dims[1] = std::ssize(affine->scale);
+    change = emit_numbers(patch, weight->dtype, dims, affine->scale);
+    if (change) inputs[1] = patch.add("Mul", {weight, change});
+  }
+  if (!change) return decline("not-finite", "the new weights would not be finite");
+  if (!inputs.back()) inputs.pop_back();
+  return patch.replace(conv, patch.copy_of(conv, inputs));
+}
+
 }  // namespace
 
 void add_linear_rules(Rules& rules) {
@@ -214,6 +263,9 @@ void add_linear_rules(Rules& rules) {
       node_rule("scale-into-weights", scale_summary, "Mul|Div", scale_into_earlier_weight));
   rules.push_back(node_rule("scale-into-weights", scale_summary, "MatMul|Gemm|Conv|ConvTranspose",
                             scale_into_later_weight));
+  rules.push_back(node_rule("affine-into-conv",
+                            "Folds a per-channel Mul, Div, Add or Sub into the Conv after it.",
+                            "Conv", input_affine_into_conv));
 }
 
 }  // namespace onnx_opt

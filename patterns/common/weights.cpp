@@ -65,6 +65,18 @@ std::optional<Numbers> per_channel(const Value& constant, const Value& x, int64_
   return tensor.to_doubles();
 }
 
+std::optional<Affine> affine_of(const Node& node, int64_t axis) {
+  const auto operation = constant_operation(node);
+  auto numbers = operation ? per_channel(*operation->constant, *operation->x, axis) : std::nullopt;
+  if (!numbers) return std::nullopt;
+  for (double& number : *numbers) {
+    if (node.is("Sub")) number = -number;
+    if (node.is("Div")) number = 1 / number;
+  }
+  if (node.is("Add|Sub")) return Affine{Numbers(numbers->size(), 1), *numbers};
+  return Affine{*numbers, Numbers(numbers->size(), 0)};
+}
+
 const Value* emit_numbers(Patch& patch, DType type, Ints dims, const Numbers& numbers) {
   Tensor tensor = Tensor::from_doubles(type, std::move(dims), numbers);
   for (int64_t i = 0; i < tensor.size(); ++i) {

@@ -36,6 +36,15 @@ const Value* emit_linear(Patch& patch, const Value* x, const Value* weight, cons
 /// What a constant holds for each position of `axis` when it is broadcast against `x`; absent if it
 /// varies along another axis, widens `x`, or the size of the axis is not known.
 std::optional<Numbers> per_channel(const Value& constant, const Value& x, int64_t axis);
+
+/// x * scale + shift, with one number of each for every channel.
+struct Affine {
+  Numbers scale;
+  Numbers shift;
+};
+/// What an Add, Sub, Mul or Div with a constant does to the channels along `axis`.
+std::optional<Affine> affine_of(const Node& node, int64_t axis);
+
 /// Null if a number is not finite in `type`.
 const Value* emit_numbers(Patch& patch, DType type, Ints dims, const Numbers& numbers);
 /// A constant under other dims, sharing its bytes.

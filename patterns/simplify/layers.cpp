@@ -13,12 +13,6 @@ namespace {
 constexpr std::string_view kLayers =
     "Conv|ConvTranspose|Gemm|BatchNormalization|InstanceNormalization|LayerNormalization";
 
-/// x * scale + shift, with one number of each for every channel.
-struct Affine {
-  Numbers scale;
-  Numbers shift;
-};
-
 bool is_inference_only(const Node& norm) {
   const auto extra_outputs = norm.outputs().subspan(1);
   return norm.int_attr("training_mode", 0) == 0 && norm.int_attr("spatial", 1) == 1 &&
@@ -42,18 +36,6 @@ std::optional<Affine> batch_norm_affine(const Node& norm) {
     affine.shift[c] -= mean[c] * affine.scale[c];
   }
   return affine;
-}
-
-std::optional<Affine> arithmetic_affine(const Node& node, int64_t axis) {
-  const auto operation = constant_operation(node);
-  auto numbers = per_channel(*operation->constant, *operation->x, axis);
-  if (!numbers) return std::nullopt;
-  for (double& number : *numbers) {
-    if (node.is("Sub")) number = -number;
-    if (node.is("Div")) number = 1 / number;
-  }
-  if (node.is("Add|Sub")) return Affine{Numbers(numbers->size(), 1), *numbers};
-  return Affine{*numbers, Numbers(numbers->size(), 0)};
 }
 
 /// The dims under which one factor for each output channel broadcasts against the layer's weight.
@@ -123,6 +105,8 @@ Outcome apply_to_layer(const Node& root, const Node& layer, const Affine& affine
   inputs[1] = scales ? emit_scaled_weight(patch, layer, affine.scale) : weight;
   inputs[2] = emit_numbers(patch, weight->dtype, {channels}, *bias);
   if (!inputs[1] || !inputs[2]) return decline("not-finite", "the new weights would not be finite");
+  const bool needs_bias = layer.input(2) || std::ranges::count(*bias, 0.0) != channels;
+  if (!needs_bias) inputs.pop_back();
 
   Attributes attributes = layer.attributes;
   if (layer.is("Gemm")) attributes = with_attribute(std::move(attributes), {"beta", 1.0F});
@@ -155,7 +139,7 @@ Outcome fold_arithmetic(const Node& node, Patch& patch) {
   const Node* layer = operation ? private_producer(operation->x, kLayers, node) : nullptr;
   const auto axis = layer ? channel_axis(*layer) : std::nullopt;
   if (!axis) return no_match();
-  const auto affine = arithmetic_affine(node, *axis);
+  const auto affine = affine_of(node, *axis);
   if (!affine) return decline("not-per-channel", "the constant varies within a channel");
   return apply_to_layer(node, *layer, *affine, patch);
 }

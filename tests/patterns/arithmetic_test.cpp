@@ -125,6 +125,21 @@ TEST_CASE("merge-value-output", "[arithmetic]") {
   // clang-format on
 }
 
+TEST_CASE("affine-into-conv", "[arithmetic]") {
+  // clang-format off
+  check_examples("affine-into-conv", {
+    {"a normalized image",
+     "float[n,3,4,4] x, float[3,1,1] w_m, float[3,1,1] w_s, float[2,3,2,2] w_",
+     "c = Sub(x, w_m)  s = Mul(c, w_s)  y = Conv(s, w_)", "Conv"},
+    {"padding takes the scale but not the offset",
+     "float[n,3,4,4] x, float[3,1,1] w_m, float[3,1,1] w_s, float[2,3,2,2] w_",
+     "c = Sub(x, w_m)  s = Mul(c, w_s)  y = Conv<pads=[1,0,0,0]>(s, w_)", "Sub Conv", "padded"},
+    {"groups", "float[n,2,4,4] x, float[2,1,1] w_s, float[2,1,2,2] w_",
+     "s = Mul(x, w_s)  y = Conv<group=2>(s, w_)", kUnchanged},
+  });
+  // clang-format on
+}
+
 TEST_CASE("scale-into-weights", "[arithmetic]") {
   // clang-format off
   check_examples("scale-into-weights", {

@@ -31,9 +31,14 @@ const Value* broadcast_source(Patch& patch, const Value* value) {
   return producer && only_broadcasts(*producer) ? producer->input(0) : nullptr;
 }
 
-/// MatMul broadcasts only the axes before the last two.
-bool has_same_matrix(const Value& a, const Value& b) {
-  return a.rank() >= 2 && b.rank() >= 2 && a.dim(-1) == b.dim(-1) && a.dim(-2) == b.dim(-2);
+/// MatMul broadcasts only the axes before the last two, and ONNX Runtime's not to a size of 0.
+bool matmul_can_broadcast(const Value& from, const Value& to) {
+  if (from.rank() < 2 || to.rank() < 2) return false;
+  for (int64_t back = 1; back <= to.rank(); ++back) {
+    const Dim size = back <= from.rank() ? from.dim(-back) : 1;
+    if (size != to.dim(-back) && (back <= 2 || !provably_le(1, to.dim(-back)))) return false;
+  }
+  return true;
 }
 
 Outcome skip_broadcast(const Node& node, Patch& patch) {
@@ -43,7 +48,8 @@ Outcome skip_broadcast(const Node& node, Patch& patch) {
   if (node.inputs().size() > 3) return no_match();
   for (size_t index = 0; index < node.inputs().size(); ++index) {
     const Value* source = broadcast_source(patch, node.input(index));
-    if (!source || (node.is("MatMul") && !has_same_matrix(*source, *node.input(index)))) continue;
+    if (!source || (node.is("MatMul") && !matmul_can_broadcast(*source, *node.input(index))))
+      continue;
     Inputs inputs = inputs_of(node);
     inputs[index] = source;
     const Node& direct = patch.copy_of(node, inputs);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "shape/symbols.hpp"
+
 namespace onnx_opt {
 namespace {
 
@@ -43,12 +45,8 @@ bool leads_to_attention(const Value& value, bool downstream) {
   return false;
 }
 
-int nesting_of(const Graph& graph) {
-  return graph.owner() ? 1 + nesting_of(graph.owner()->graph()) : 0;
-}
-
 std::pair<int, int64_t> running_order(const Value* value) {
-  return {nesting_of(value->graph()), value->producer() ? value->producer()->order() : -1};
+  return {nesting_depth(value->graph()), value->producer() ? value->producer()->order() : -1};
 }
 
 std::optional<SizeSources::Axes> find_in(const Value* tensor, std::span<const Dim> sizes,

@@ -53,6 +53,7 @@ void apply(const ShapeRule& rule, Inference& in) {
   const Node& node = in.node();
   for (size_t index = 0; index < node.outputs().size(); ++index) in.out(index).dtype = in.dtype(0);
   if (rule.types) rule.types(in);
+  if (node.outputs().empty()) return;
   const size_t ranked =
       rule.ranked_inputs == ShapeRule::kEveryInput ? node.inputs().size() : rule.ranked_inputs;
   for (size_t index = 0; index < ranked; ++index) {
@@ -107,7 +108,10 @@ void settle(Inferred& result, const Inference& in) {
     for (Dim& dim : **dims) dim = in.facts().resolve(dim);
   }
   const auto is_negative = [](const Dim& dim) { return dim.is_constant() && dim.offset() < 0; };
-  if (result.shape && std::ranges::any_of(*result.shape, is_negative)) result.shape.reset();
+  if (result.shape &&
+      (std::ssize(*result.shape) > kMaxRank || std::ranges::any_of(*result.shape, is_negative))) {
+    result.shape.reset();
+  }
   if (result.elements && !elements_are_usable(result)) result.elements.reset();
   if (!result.shape) return;
   for (const Dim& dim : *result.shape) {

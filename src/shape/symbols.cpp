@@ -28,6 +28,10 @@ std::string axis_slot(size_t axis) { return text("_dim{}", axis); }
 
 }  // namespace
 
+int nesting_depth(const Graph& graph) {
+  return graph.owner() ? 1 + nesting_depth(graph.owner()->graph()) : 0;
+}
+
 bool is_axis_name(std::string_view name) { return !name.empty() && name != "?" && name != "-1"; }
 
 std::optional<int64_t> fixed_size(const DeclaredAxis& axis) {

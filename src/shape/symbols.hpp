@@ -53,6 +53,8 @@ class SymbolTable {
   int64_t input_axes_ = 0;
 };
 
+/// How many graphs enclose this one.
+int nesting_depth(const Graph& graph);
 /// False for "", "?" and "-1", which exporters write for any size.
 bool is_axis_name(std::string_view name);
 /// The size that the file fixes for an axis, if it does.

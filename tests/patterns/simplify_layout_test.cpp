@@ -18,6 +18,8 @@ TEST_CASE("implicit-broadcast", "[simplify]") {
      "<int64[3] s = {3,4,2}> e = Expand(z, s)  y = MatMul(x, e)", "MatMul"},
     {"rows of a MatMul", "float[2,4] x, float[1,2] z",
      "<int64[2] s = {4,2}> e = Expand(z, s)  y = MatMul(x, e)", kUnchanged},
+    {"an Expand to a batch that may be empty", "float[n,3,4] x, float[1,4,2] z",
+     "b = Shape<end=1>(x)  s = Concat<axis=0>(b, i4, i2)  e = Expand(z, s)  y = MatMul(x, e)", kUnchanged},
     {"an Expand that sets the shape", "float[n,1] x, float[1] z",
      "e = Expand(z, i4)  y = Add(x, e)", kUnchanged},
     {"a trailing axis", "float[4,4] x, float[4] z",

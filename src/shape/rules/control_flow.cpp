@@ -10,6 +10,9 @@
 namespace onnx_opt {
 namespace {
 
+/// Each level of nesting multiplies the passes over a body, so deeper loops carry no shapes.
+constexpr int kMaxIteratedDepth = 5;
+
 Graph& subgraph(const Inference& in, std::string_view attribute) {
   Graph* graph = in.node().graph_attr(attribute);
   if (!graph) fail("'{}' has no {}", in.node().label(), attribute);
@@ -99,8 +102,9 @@ void infer_iterations(Inference& in, const Graph& body, const Carried& carried) 
   };
   for (size_t index = 0; index < carried.count; ++index) {
     const size_t initial = carried.node_input + index;
+    const bool has_shape = in.has_shape(initial) && nesting_depth(body) <= kMaxIteratedDepth;
     set_input(state(index), in.dtype(initial),
-              in.has_shape(initial) ? std::optional(in.shape(initial)) : std::nullopt);
+              has_shape ? std::optional(in.shape(initial)) : std::nullopt);
   }
   for (bool changed = true; changed;) {
     infer_body(in, body);

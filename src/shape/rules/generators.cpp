@@ -58,7 +58,7 @@ std::optional<Dim> whole_number(const Inference& in, size_t index) {
   }
   const Node* cast = produced_by(value, "Cast");
   const bool is_wide = in.dtype(index) == DType::Float || in.dtype(index) == DType::Double;
-  if (!cast || !is_wide || !cast->input(0)->elements) return std::nullopt;
+  if (!cast || !is_wide || !cast->input(0) || !cast->input(0)->elements) return std::nullopt;
   return cast->input(0)->elements->at(0);
 }
 

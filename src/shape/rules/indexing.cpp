@@ -94,6 +94,7 @@ std::optional<Dims> concatenated_elements(const Inference& in, const Dims& shape
 }
 
 void concat(Inference& in) {
+  if (std::ranges::count(in.node().inputs(), nullptr) > 0) return;
   std::optional<Dims> shape;
   int64_t axis = 0;
   bool all_known = true;

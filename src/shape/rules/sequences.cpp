@@ -23,8 +23,8 @@ std::optional<Dims> part_lengths(const Node& split, const Dim& size) {
 }
 
 std::optional<std::vector<Inferred>> split_items(const Node& split) {
+  if (!split.input(0) || !split.input(0)->shape) return std::nullopt;
   const Value& data = *split.input(0);
-  if (!data.shape) return std::nullopt;
   const int64_t axis = axis_in(split.int_attr("axis", 0), data.rank());
   const auto lengths = part_lengths(split, data.dim(axis));
   if (!lengths) return std::nullopt;
@@ -45,7 +45,7 @@ std::optional<std::vector<Inferred>> items_of(const Value* sequence) {
   if (!construct) return std::nullopt;
   std::vector<Inferred> items;
   for (const Value* item : construct->inputs()) {
-    items.push_back({item->dtype, item->shape, item->elements});
+    items.push_back(item ? Inferred{item->dtype, item->shape, item->elements} : Inferred());
   }
   return items;
 }

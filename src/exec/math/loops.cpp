@@ -1,5 +1,7 @@
 #include "exec/math/loops.hpp"
 
+#include <cstdlib>
+
 #include "exec/instruction_set.hpp"
 
 namespace onnx_opt {
@@ -20,11 +22,14 @@ namespace {
 
 const Loops<float>& fastest_supported() {
 #ifdef ONNX_OPT_X86_BUILDS
+  const char* const setting = std::getenv("ONNX_OPT_INSTRUCTION_SET");
+  const std::string_view limit = setting ? setting : "";
+  if (limit == "baseline") return baseline::kFloatLoops;
   // These also ask whether the operating system saves the wide registers.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
-    return wide ? avx512::kFloatLoops : avx2::kFloatLoops;
+    return wide && limit != "avx2" ? avx512::kFloatLoops : avx2::kFloatLoops;
   }
 #endif
   return baseline::kFloatLoops;

@@ -53,6 +53,7 @@ class BlockedProduct {
       for (int64_t k = 0; k == 0 || k < product_.b.rows; k += block_depth_) {
         add_block(row, column, k, panels.data());
       }
+      activate_part(row, column);
     }
   }
 
@@ -100,6 +101,15 @@ class BlockedProduct {
                   panels);
     }
     loops_.multiply(block);
+  }
+
+  /// Runs while the part is still in the cache.
+  void activate_part(int64_t first_row, int64_t column) const {
+    if (product_.activation.kind == Activation::Kind::Identity) return;
+    for (int64_t row = first_row; row < std::min(rows_, first_row + block_rows_); ++row) {
+      T* const c = product_.c + row * product_.c_row_stride + column;
+      loops_.activate(product_.activation, c, c, std::min(block_columns_, columns_ - column));
+    }
   }
 
   const T* packed_block(int64_t k, int64_t column) const {

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "exec/math/loops.hpp"
+
 namespace onnx_opt {
 
 class ThreadPool;
@@ -30,7 +32,7 @@ struct Matrix {
   }
 };
 
-/// c = alpha * a b (+ c) (+ biases), for float and double.
+/// c = activation(alpha * a b (+ c) (+ biases)), for float and double.
 template <class T>
 struct Product {
   Matrix<T> a;
@@ -42,6 +44,7 @@ struct Product {
   /// One value for each column, or each row, of `c`.
   const T* column_bias = nullptr;
   const T* row_bias = nullptr;
+  Activation activation = {};
   /// What pack() made of `b`. Without it, `b` is read where it lies, a block at a time.
   const T* packed_b = nullptr;
 };

@@ -177,12 +177,12 @@ void gemm(KernelCall& call) {
   const Tensor& b = call.input(1);
   require_rank(call.input(0), 2, "A");
   require_rank(b, 2, "B");
-  const Activation activation = gemm_activation(call.node());
   const Products<T> shape(call);
   const int64_t count = element_count(shape.result_dims);
   T* const y = make_output<T>(call, 0, shape.result_dims);
   Product<T> product{shape.a, {}, y, shape.b.columns, call.node().float_attr("alpha", 1)};
   product.a.data = elements<T>(call.input(0));
+  product.activation = gemm_activation(call.node());
 
   const T beta = call.node().float_attr("beta", 1);
   if (const Tensor& c = call.optional_input(2); c && beta != 0) {
@@ -195,7 +195,6 @@ void gemm(KernelCall& call) {
   }
   if (count == 0) return;
   multiply_by_input(call, 1, b.dim(0), b.dim(1), call.node().int_attr("transB", 0) != 0, product);
-  activate(call, activation, y, y, count);
 }
 
 /// MatMulNBits' weight: each column is quantized in blocks, with a scale and a zero point for each.

@@ -57,6 +57,7 @@ void multiply_by_slabs(const KernelCall& call, const Tensor& weight, bool transp
       if (part.column_bias) part.column_bias += first;
     } else {
       part.a = whole.a.column_range(first, count);
+      if (first + count < weight.dim(0)) part.activation = {};
       if (first > 0) {
         part.accumulate = true;
         part.column_bias = part.row_bias = nullptr;

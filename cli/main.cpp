@@ -26,6 +26,7 @@ constexpr std::array kCommands{
     Command{"optimize", "Simplify an ONNX model, fuse its attention, and verify the result",
             optimize_command},
     Command{"diff", "Run two models and show their results side by side", diff_command},
+    Command{"bench", "Time whole models and their kernels", bench_command},
     Command{"run", "Execute a model", run_command},
     Command{"inspect", "Show a model's inputs, outputs, opsets, operators and size",
             inspect_command},

@@ -2,6 +2,7 @@
 
 // The library behind the onnx-opt command. Link the CMake target onnx-opt::onnx-opt.
 
+#include "api/bench.hpp"     // bench()
 #include "api/diff.hpp"      // diff()
 #include "api/inspect.hpp"   // inspect()
 #include "api/optimize.hpp"  // optimize(), whose options take rules of your own

@@ -36,6 +36,7 @@ class BufferPool::Shelf {
     Buffer buffer = fit != idle_.end() && fit->first / 2 <= size ? remove(fit) : make(size);
     lent_bytes_ += buffer.size;
     peak_bytes_ = std::max(peak_bytes_, lent_bytes_);
+    peak_since_mark_ = std::max(peak_since_mark_, lent_bytes_);
     return buffer;
   }
 
@@ -47,6 +48,16 @@ class BufferPool::Shelf {
     // Ahead of its equals, since the latest one is the warmest.
     const size_t size = buffer.size;
     idle_.emplace_hint(idle_.lower_bound(size), size, std::move(buffer));
+  }
+
+  void mark() {
+    const std::lock_guard lock(mutex_);
+    marked_bytes_ = peak_since_mark_ = lent_bytes_;
+  }
+
+  size_t rise_since_mark() {
+    const std::lock_guard lock(mutex_);
+    return peak_since_mark_ - marked_bytes_;
   }
 
  private:
@@ -71,6 +82,8 @@ class BufferPool::Shelf {
   size_t idle_bytes_ = 0;
   size_t lent_bytes_ = 0;
   size_t peak_bytes_ = 0;
+  size_t marked_bytes_ = 0;
+  size_t peak_since_mark_ = 0;
 };
 
 class BufferPool::Loan final : public Storage {
@@ -100,6 +113,10 @@ void BufferPool::check_size(DType type, const Ints& dims) const {
          max_tensor_bytes_);
   }
 }
+
+void BufferPool::mark() { shelf_->mark(); }
+
+size_t BufferPool::rise_since_mark() const { return shelf_->rise_since_mark(); }
 
 Tensor BufferPool::allocate(DType type, Ints dims) {
   if (type == DType::String) fail<Unsupported>("string results are not supported");

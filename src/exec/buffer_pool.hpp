@@ -19,6 +19,10 @@ class BufferPool {
   /// Throws Error if such a tensor would be above the size limit.
   void check_size(DType type, const Ints& dims) const;
 
+  void mark();
+  /// How far the bytes in use have risen above their level at the last mark().
+  size_t rise_since_mark() const;
+
  private:
   class Shelf;
   class Loan;

@@ -144,6 +144,7 @@ void Session::start(const NamedTensors& feeds) {
   if (std::exchange(state_->tampered, false)) state_->program.reset(state_->main);
   state_->program.enter(state_->main, bind_inputs(*state_->main.graph, feeds));
   state_->position = 0;
+  state_->runtime.buffers.mark();
 }
 
 const Node* Session::next() const {
@@ -197,6 +198,10 @@ NamedTensors Session::finish() {
   }
   return outputs;
 }
+
+int Session::threads() const { return state_->runtime.threads.threads(); }
+
+size_t Session::working_bytes() const { return state_->runtime.buffers.rise_since_mark(); }
 
 bool can_execute(const Node& node) {
   const auto runs = [](const Node* inner) { return has_implementation(*inner); };

@@ -58,6 +58,10 @@ class Session {
   void overwrite(const Value& value, Tensor tensor);
   NamedTensors finish();
 
+  int threads() const;
+  /// The most memory that the latest run took at once, on top of what earlier runs had kept.
+  size_t working_bytes() const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;

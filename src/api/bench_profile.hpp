@@ -1,0 +1,29 @@
+#pragma once
+
+// Sums the times of nodes by operator and by fusion.
+
+#include <unordered_map>
+#include <vector>
+
+#include "ir/model.hpp"
+#include "report/bench_result.hpp"
+#include "rewrite/journal.hpp"
+
+namespace onnx_opt {
+
+struct Profile {
+  const Model* model = nullptr;
+  /// The fastest run of each node of the main graph.
+  std::unordered_map<const Node*, double> seconds;
+};
+
+/// Slowest first.
+std::vector<OperatorTime> times_by_operator(const Profile& profile);
+
+/// A fusion is charged, in each model, with the nodes that lead to its results from the nearest
+/// results that both models have. A node is charged once, so a fusion that a later one swallowed
+/// counts as part of that.
+std::vector<FusionTime> times_by_fusion(const Profile& before, const Profile& after,
+                                        const Journal& journal);
+
+}  // namespace onnx_opt

@@ -116,7 +116,7 @@ std::optional<InputAxes> input_axes(const Node& node, int64_t axis) {
   const int64_t rank = node.output()->rank();
   if (is_elementwise(node)) return cut_all_inputs(node, axis);
   if (node.is(kProducts)) return through_product(node, axis);
-  if (node.is(kReshapingOps)) return through_reshape(node, axis);
+  if (node.is(kReshapeOps)) return through_reshape(node, axis);
   if (node.is("ReduceMean|ReduceSum|ReduceMax")) return through_reduction(node, axis);
   if (node.is("Attention") || node.is(kPackedAttention) || node.is(kMultiHeadAttention)) {
     return through_attention(node, axis);
@@ -238,7 +238,7 @@ class SelectionMover {
       inputs[index] = cut(inputs[index], axes[index]);
     }
     const Value*& result = cuts_[{node.output(), axis}];
-    if (node.is(kReshapingOps)) {
+    if (node.is(kReshapeOps)) {
       Dims dims = *node.output()->shape;
       dims[axis + node.output()->rank()] = inputs[0]->dim(axes[0]);
       result = emit_reshape(patch_, inputs[0], dims);

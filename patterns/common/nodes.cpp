@@ -73,6 +73,12 @@ bool broadcasts_to(const Value& operand, const Value& x) {
   return true;
 }
 
+bool normalizes_rows(const Node& softmax) {
+  const int64_t rank = softmax.input(0)->rank();
+  return rank > 0 &&
+         normalized_axis(softmax.int_attr("axis", softmax.opset() < 13 ? 1 : -1), rank) == rank - 1;
+}
+
 bool has_one_element(const Value& value) {
   return value.shape && std::ranges::all_of(*value.shape, [](const Dim& dim) { return dim == 1; });
 }
@@ -137,16 +143,6 @@ std::optional<ConstantOperation> constant_operation(const Node& node) {
   return std::nullopt;
 }
 
-std::optional<Scaling> scaling_of(const Node& node) {
-  const auto operation = node.is("Mul|Div") ? constant_operation(node) : std::nullopt;
-  if (!operation || !is_plain_float(operation->constant->dtype)) return std::nullopt;
-  const auto number = single_number(operation->constant);
-  if (!number || !broadcasts_to(*operation->constant, *operation->x)) return std::nullopt;
-  const double factor = node.is("Div") ? 1 / *number : *number;
-  if (!std::isfinite(factor) || factor == 0) return std::nullopt;
-  return Scaling{operation->x, factor};
-}
-
 std::optional<Clamp> clamp_of(const Node& node) {
   if (!node.is("Clip|Relu|Min|Max") || !is_plain_float(node.input(0)->dtype)) return std::nullopt;
   if (node.is("Relu")) return Clamp{node.input(0), 0, kInfinity};
@@ -166,7 +162,7 @@ bool feeds_rounding(const Value& value) {
       const Node& reader = *use.node;
       if (rounds_or_compares(reader)) return true;
       if (++readers == kMaxReaders) return false;
-      if (is_elementwise(reader) || reader.is(kReshapingOps) ||
+      if (is_elementwise(reader) || reader.is(kReshapeOps) ||
           reader.is("Transpose|Expand|Concat|Slice|Gather|Identity")) {
         reached.push_back(reader.output());
       }

@@ -8,6 +8,7 @@
 
 #include "ir/operands.hpp"
 #include "rewrite/rule.hpp"
+#include "shape/view.hpp"
 
 namespace onnx_opt {
 
@@ -24,8 +25,6 @@ Rule fusion_rule(std::string name, std::string summary, std::string_view full_op
 inline constexpr std::string_view kBroadcastingOps =
     "Add|Sub|Mul|Div|Pow|Mod|Min|Max|Sum|Mean|Where|And|Or|Xor|Equal|Less|LessOrEqual|Greater|"
     "GreaterOrEqual|BitShift|BitwiseAnd|BitwiseOr|BitwiseXor";
-/// The operators that change a tensor's shape but not the order of its elements.
-inline constexpr std::string_view kReshapingOps = "Reshape|Flatten|Squeeze|Unsqueeze";
 
 /// Whether each element of the one result depends only on the same element of the broadcast
 /// inputs. Quantization is left out, so that no rule moves work across it.
@@ -36,6 +35,8 @@ bool is_plain_float(DType type);
 bool same_shape(const Value& a, const Value& b);
 /// Whether `operand` provably broadcasts to the shape of `x`, and so leaves it unchanged.
 bool broadcasts_to(const Value& operand, const Value& x);
+/// Whether a Softmax or LogSoftmax provably works on the last axis alone.
+bool normalizes_rows(const Node& softmax);
 /// Whether the shape is known and has no axis other than 1.
 bool has_one_element(const Value& value);
 
@@ -67,13 +68,6 @@ struct ConstantOperation {
   const Value* constant;
 };
 std::optional<ConstantOperation> constant_operation(const Node& node);
-
-/// `x * factor` in floating point, with a finite factor that leaves the shape unchanged.
-struct Scaling {
-  const Value* x;
-  double factor;
-};
-std::optional<Scaling> scaling_of(const Node& node);
 
 /// The interval to which a floating-point Clip, Relu, Min or Max limits `x`. Either end may be
 /// infinite.

@@ -69,7 +69,7 @@ std::optional<Piece> piece_of(const Node& reader, const Value* source, int64_t a
   const auto end = section->end.constant();
   if (!begin || !end || *begin >= *end) return std::nullopt;
   // The Squeeze that restores a dropped axis is free only if it merges with a Reshape.
-  if (section->drops_axis && !private_reader(*reader.output(), kReshapingOps)) return std::nullopt;
+  if (section->drops_axis && !private_reader(*reader.output(), kReshapeOps)) return std::nullopt;
   return Piece{reader.output(), *begin, *end, section->drops_axis};
 }
 

@@ -188,7 +188,7 @@ void add_axis_rules(Rules& rules) {
   rules.push_back(node_rule("keepdims",
                             "Lets a reduction or a Gather keep or drop its axis, in place of an "
                             "Unsqueeze or Squeeze after it.",
-                            kReshapingOps, keep_or_drop_axes));
+                            kReshapeOps, keep_or_drop_axes));
 }
 
 }  // namespace onnx_opt

@@ -66,7 +66,7 @@ Outcome remove_unit_resize(const Node& node, Patch& patch) {
 /// Whether `indices` holds 0, 1, ..., count - 1.
 bool counts_up_to(const Value* indices, const Dim& count) {
   if (!indices->shape || product(*indices->shape) != count) return false;
-  if (const Node* reshape = produced_by(indices, kReshapingOps)) indices = reshape->input(0);
+  if (const Node* reshape = produced_by(indices, kReshapeOps)) indices = reshape->input(0);
   if (const Node* range = produced_by(indices, "Range")) {
     return single_number(range->input(0)) == 0 && single_number(range->input(2)) == 1;
   }

@@ -1,0 +1,90 @@
+#include <cmath>
+
+#include "patterns/common/nodes.hpp"
+#include "patterns/matmul/product.hpp"
+#include "patterns/rules.hpp"
+
+namespace onnx_opt {
+namespace {
+
+constexpr std::string_view kProducts = "MatMul|com.microsoft.FusedMatMul";
+
+/// Takes a Transpose of the last two axes, or a scale, off an operand. Says whether there was one.
+bool absorb(Patch& patch, const Value*& operand, bool& transposed, double& scale) {
+  const Node* transpose = produced_by(operand, "Transpose");
+  if (transpose && permutation_of(*transpose) == swap_last_two(operand->rank())) {
+    operand = transpose->input(0);
+    transposed = !transposed;
+    return true;
+  }
+  const LayoutPath path = private_layout_before(operand, patch.root());
+  const Node* node = private_producer(path.source, "Mul|Div", *path.first_reader);
+  const auto scaling = node ? scaling_of(*node) : std::nullopt;
+  if (!scaling) return false;
+  operand = emit_along(patch, path, scaling->x);
+  scale *= scaling->factor;
+  return true;
+}
+
+bool is_dequantized(const Value* value) {
+  return produced_by(trace_view(*value).source, "DequantizeLinear") != nullptr;
+}
+
+std::optional<Outcome> objection(const Product& product) {
+  const DType type = product.a->dtype;
+  if (type != DType::Float && type != DType::Float16)
+    return decline("element-type", "FusedMatMul has no CPU kernel for {}", dtype_name(type));
+  if (is_dequantized(product.a) && is_dequantized(product.b))
+    return decline("quantized", "runtimes turn this MatMul into an integer product");
+  if (!std::isnormal(static_cast<float>(product.scale)))
+    return decline("scale-out-of-range", "the scale {} does not fit a float", product.scale);
+  return std::nullopt;
+}
+
+const Value* emit_fused(Patch& patch, const Product& product) {
+  Attributes attributes;
+  const auto alpha = static_cast<float>(product.scale);
+  if (alpha != 1) attributes.push_back({"alpha", alpha});
+  if (product.transpose_a) attributes.push_back({"transA", int64_t{1}});
+  if (product.transpose_b) attributes.push_back({"transB", int64_t{1}});
+  const std::string_view op = attributes.empty() ? "MatMul" : "com.microsoft.FusedMatMul";
+  return patch.add(op, {product.a, product.b}, std::move(attributes));
+}
+
+Outcome fuse_operands(const Match& m, Patch& patch) {
+  std::optional<Product> product = product_of(&m.root());
+  if (patch.target() != Target::OnnxRuntime || !product) return no_match();
+  const bool took_a = absorb(patch, product->a, product->transpose_a, product->scale);
+  const bool took_b = absorb(patch, product->b, product->transpose_b, product->scale);
+  if (!took_a && !took_b) return no_match();
+  if (!product->a->shape || !product->b->shape) return no_match();
+  if (const auto outcome = objection(*product)) return *outcome;
+  return patch.replace(m.root().output(), emit_fused(patch, *product));
+}
+
+Outcome fuse_result(const Match& m, Patch& patch) {
+  const std::optional<Scaling> scaling = scaling_of(m.root());
+  if (patch.target() != Target::OnnxRuntime || !scaling) return no_match();
+  const LayoutPath path = private_layout_before(scaling->x, m.root());
+  const Value* result = path.source;
+  std::optional<Product> product = product_of(produced_by(result, kProducts));
+  if (!product) return no_match();
+  if (!private_producer(result, kProducts, *path.first_reader))
+    return decline("shared", "the unscaled '{}' has other readers", result->name);
+  if (feeds_rounding(*m.root().output())) return last_bit_counts();
+  product->scale *= scaling->factor;
+  if (const auto outcome = objection(*product)) return *outcome;
+  return patch.replace(m.root().output(), emit_along(patch, path, emit_fused(patch, *product)));
+}
+
+}  // namespace
+
+Rules fused_matmul_rules() {
+  const std::string name = "fused-matmul";
+  const std::string summary =
+      "Takes a scalar Mul or Div, and Transposes of the last two axes, into a FusedMatMul";
+  return {{name, summary, op(kProducts), fuse_operands, true},
+          {name, summary, op("Mul|Div"), fuse_result, true}};
+}
+
+}  // namespace onnx_opt

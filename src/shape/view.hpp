@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "ir/graph.hpp"
+#include "shape/layout.hpp"
+
+namespace onnx_opt {
+
+/// Operators that keep the order of the elements.
+inline constexpr std::string_view kReshapeOps = "Reshape|Squeeze|Unsqueeze|Flatten";
+/// Operators that keep each element exactly once.
+inline constexpr std::string_view kLayoutOps = "Reshape|Squeeze|Unsqueeze|Flatten|Transpose";
+
+/// A value described as `scale` times a rearrangement of an earlier one.
+struct View {
+  const Value* source = nullptr;
+  Layout layout;
+  double scale = 1;
+  /// The nodes that lead from the source to the value, in running order.
+  std::vector<const Node*> nodes;
+
+  /// The same source and scale under another layout.
+  View with(Layout other) const { return {source, std::move(other), scale, nodes}; }
+};
+
+/// What a trace looks through besides kLayoutOps.
+struct Through {
+  /// Expand and Tile.
+  bool repeats = false;
+  /// Mul and Div by a number.
+  bool scales = false;
+  /// How many of Slice, Split and Gather of one position.
+  int cuts = 0;
+  size_t max_nodes = 16;
+};
+
+/// The view of `value` from the earliest source within reach. `value` needs a known rank.
+View trace_view(const Value& value, const Through& through = {});
+/// The layout of `result`, given that of the data that its producer reads.
+std::optional<Layout> layout_after(const Layout& layout, const Value& result);
+
+struct Rearranged {
+  const Value* value;
+  Layout layout;
+};
+/// Follows `value`, which has `layout`, for as long as its only reader merely rearranges it.
+Rearranged follow_layout(const Value& value, Layout layout);
+
+struct Scaling {
+  const Value* x;
+  double factor;
+};
+/// Reads `node` as a float tensor times a finite, nonzero number that does not add axes.
+std::optional<Scaling> scaling_of(const Node& node);
+
+}  // namespace onnx_opt

@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "patterns/attention/masking.hpp"
+#include "patterns/mask/diagonals.hpp"
+#include "rewrite/emit.hpp"
+#include "rewrite/emit_view.hpp"
+
+namespace onnx_opt::attention {
+namespace {
+
+using enum ScoreStep::Kind;
+
+/// The step's operand in a shape that broadcasts to [batch, heads, queries, keys]. The graph may
+/// group the leading axes otherwise; only the groups along which the operand varies are spelled
+/// out.
+const Value* aligned_operand(Patch& patch, const Attention& a, const ScoreStep& step) {
+  const Value* operand = step.operand;
+  Dims scores = *step.result->shape;
+  if (step.swapped) {
+    operand = emit_regrouped(patch, operand, padded_to(*operand->shape, 2));
+    operand = emit_transpose(patch, operand, swap_last_two(operand->rank()));
+    std::swap(scores.back(), scores.end()[-2]);
+  }
+  const Dims wanted{a.batch, a.heads, a.query_length};
+  if (padded_to(scores, 4) == Dims{a.batch, a.heads, a.query_length, scores.back()}) return operand;
+
+  Dims own = padded_to(*operand->shape, scores.size()), result{1, 1, 1, own.back()};
+  size_t end = scores.size() - 1;
+  for (size_t axis = wanted.size(); axis-- > 0;) {
+    // Takes axes of the scores, and more of the wanted ones, until the two products agree.
+    const size_t last_axis = axis;
+    size_t begin = end;
+    Dim size = wanted[axis];
+    const auto taken = [&] { return product(std::span(scores).subspan(begin, end - begin)); };
+    while (taken() != size || (axis == 0 && begin > 0)) {
+      if (begin > 0 && (axis == 0 || exact_div(size, taken()))) {
+        --begin;
+      } else if (axis > 0) {
+        size = size * wanted[--axis];
+      } else {
+        fail("'{}' does not line up with the heads", operand->name);
+      }
+    }
+    if (product(std::span(own).subspan(begin, end - begin)) != 1) {
+      std::copy(scores.begin() + begin, scores.begin() + end, own.begin() + begin);
+      std::copy(wanted.begin() + axis, wanted.begin() + last_axis + 1, result.begin() + axis);
+    }
+    end = begin;
+  }
+  if (product(own) != product(*operand->shape)) operand = emit_expand(patch, operand, own);
+  return emit_regrouped(patch, operand, result);
+}
+
+const Value* emit_step(Patch& patch, const Attention& a, const ScoreStep& step, const Value* bias) {
+  if (step.kind == Scale) return emit_scaled(patch, bias, step.number);
+  if (step.kind == Floor) return patch.add("Max", {bias, patch.scalar(a.type, step.number)});
+  const Value* operand = aligned_operand(patch, a, step);
+  if (step.kind == Select) {
+    const Value* kept = bias ? bias : patch.scalar(a.type, 0);
+    const Value* fill = patch.scalar(a.type, step.number);
+    return patch.add("Where",
+                     {operand, step.keep_when ? kept : fill, step.keep_when ? fill : kept});
+  }
+  operand = emit_cast(patch, operand, a.type);
+  if (!bias) return emit_scaled(patch, operand, step.number);
+  return patch.add(step.number < 0 ? "Sub" : "Add", {bias, operand});
+}
+
+/// Whether the graph itself gives `value` its last two sizes. An input that is declared
+/// [batch, 1, seq, seq] but only broadcast may be fed with a 1 in place of a `seq`.
+bool is_sized_by_graph(const Value& value, int depth = 8) {
+  if (value.rank() < 2) return false;
+  if (value.dim(-1).is_constant() && value.dim(-2).is_constant()) return true;
+  const Node* node = value.producer();
+  if (!node || depth == 0) return false;
+  if (!node->is("Where|Cast|Not|And|Or|Add|Sub|Mul|Max|Min|Equal|Slice|Unsqueeze")) return true;
+  return diagonals_of(value) || std::ranges::any_of(node->inputs(), [&](const Value* input) {
+           return input && input->rank() >= 2 && input->dim(-1) == value.dim(-1) &&
+                  input->dim(-2) == value.dim(-2) && is_sized_by_graph(*input, depth - 1);
+         });
+}
+
+const Value* emit_full_matrices(Patch& patch, const Value* bias, const Dim& heads, const Dim& rows,
+                                const Dim& columns) {
+  const Dims dims = padded_to(*bias->shape, 4);
+  if ((heads == 1 || dims[1] == heads) && dims[2] == rows && dims[3] == columns &&
+      is_sized_by_graph(*bias))
+    return emit_regrouped(patch, bias, dims);
+  return patch.add("Expand", {bias, emit_sizes(patch, {1, heads, rows, columns})});
+}
+
+const Value* emit_row_maximum(Patch& patch, const Value* x) {
+  constexpr int64_t kAxesInputOpset = 18;
+  const Ints axes{x->rank() - 1};
+  if (patch.opset() < kAxesInputOpset) return patch.add("ReduceMax", {x}, {{"axes", axes}});
+  return patch.add("ReduceMax", {x, patch.ints(axes)});
+}
+
+}  // namespace
+
+const Value* emit_bias(Patch& patch, const Attention& a, const Masking& masking,
+                       bool rows_of_groups) {
+  const Value* bias = nullptr;
+  for (const ScoreStep& step : masking.bias_steps) bias = emit_step(patch, a, step, bias);
+  if (!bias) return nullptr;
+  if (!rows_of_groups) return emit_full_matrices(patch, bias, 1, a.query_length, a.key_length);
+
+  const Dims dims = padded_to(*bias->shape, 4);
+  const Dim rows = a.query_length * a.group;
+  if (dims[1] != 1) {
+    bias = emit_full_matrices(patch, bias, a.heads, a.query_length, a.key_length);
+    return emit_regrouped(patch, bias, {dims[0], a.key_heads(), rows, a.key_length});
+  }
+  if (dims[2] == 1) return emit_full_matrices(patch, bias, 1, rows, a.key_length);
+  bias = emit_full_matrices(patch, bias, 1, a.query_length, a.key_length);
+  return patch.add("Tile", {bias, patch.ints({1, 1, a.group, 1})});
+}
+
+const Value* emit_row_factor(Patch& patch, const Attention& a, const Masking& masking) {
+  const Value* all = nullptr;
+  for (const ScoreStep& step : masking.row_steps) {
+    const Value* factor = aligned_operand(patch, a, step);
+    if (step.kind == Select && !step.keep_when) factor = patch.add("Not", {factor});
+    factor = emit_cast(patch, factor, a.type);
+    if (factor->rank() > 0 && factor->dim(-1) != 1) factor = emit_row_maximum(patch, factor);
+    if (all) factor = patch.add("Mul", {all, factor});
+    all = factor;
+  }
+  return all;
+}
+
+}  // namespace onnx_opt::attention

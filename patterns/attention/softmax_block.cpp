@@ -1,0 +1,213 @@
+#include "patterns/attention/softmax_block.hpp"
+
+#include <algorithm>
+
+#include "ir/operands.hpp"
+#include "patterns/mask/interval.hpp"
+#include "rewrite/rule.hpp"
+#include "shape/view.hpp"
+
+namespace onnx_opt::attention {
+namespace {
+
+constexpr size_t kMaxVisited = 96;
+constexpr std::string_view kProducts =
+    "MatMul|Gemm|Einsum|QLinearMatMul|MatMulInteger|com.microsoft.FusedMatMul";
+constexpr std::string_view kQuantization = "QuantizeLinear|DequantizeLinear|DynamicQuantizeLinear";
+// The search passes more than can be fused, so that a block which stays unfused gets a reason.
+constexpr std::string_view kPassable =
+    "Add|Sub|Mul|Div|Where|Cast|Max|Min|Clip|Tanh|Neg|Dropout|Slice|Concat|Pad|Expand|Sum";
+
+bool is_passable(const Node& node) {
+  return node.is(kLayoutOps) || node.is(kPassable) || node.is(kQuantization);
+}
+
+struct Visit {
+  const Value* value;
+  /// The index of the visit that led here.
+  size_t from;
+};
+
+/// The values from `visits[index]` back to the first one.
+std::vector<const Value*> path_from(const std::vector<Visit>& visits, size_t index) {
+  std::vector<const Value*> path{visits[index].value};
+  while (index > 0) path.push_back(visits[index = visits[index].from].value);
+  return path;
+}
+
+void visit(std::vector<Visit>& visits, const Value* value, size_t from) {
+  if (value && std::ranges::count(visits, value, &Visit::value) == 0)
+    visits.push_back({value, from});
+}
+
+/// From the result of a product to the Softmax's input. A position bias may be a product too, so
+/// the nearest one that is as large as the scores and has no weight is preferred.
+std::vector<const Value*> path_from_product(const Value& logits) {
+  std::vector<Visit> visits{{&logits, 0}};
+  std::vector<const Value*> fallback;
+  for (size_t i = 0; i < std::min(visits.size(), kMaxVisited); ++i) {
+    const Value& value = *visits[i].value;
+    const Node* node = value.producer();
+    if (node && is_passable(*node)) {
+      for (const Value* input : node->inputs()) visit(visits, input, i);
+    } else if (node && node->is(kProducts) && node->input(1)) {
+      const bool is_full =
+          !value.shape || !logits.shape || product(*value.shape) == product(*logits.shape);
+      if (is_full && !node->input(1)->constant) return path_from(visits, i);
+      if (fallback.empty()) fallback = path_from(visits, i);
+    }
+  }
+  return fallback;
+}
+
+/// From the Softmax's result to the result of the nearest product that reads it.
+std::vector<const Value*> path_to_product(const Value& probabilities) {
+  std::vector<Visit> visits{{&probabilities, 0}};
+  for (size_t i = 0; i < std::min(visits.size(), kMaxVisited); ++i) {
+    if (i > 0 && visits[i].value->producer()->is(kProducts)) {
+      std::vector<const Value*> path = path_from(visits, i);
+      std::ranges::reverse(path);
+      return path;
+    }
+    for (const Use& use : visits[i].value->uses()) {
+      if (is_passable(*use.node) || use.node->is(kProducts)) visit(visits, use.node->output(), i);
+    }
+  }
+  return {};
+}
+
+std::optional<Outcome> path_objection(std::span<const Value* const> path, const Node& softmax) {
+  for (const Value* value : path) {
+    if (value->producer()->is(kQuantization) ||
+        value->producer()->is("QLinearMatMul|MatMulInteger"))
+      return decline("quantized", "'{}' is quantized, which no fused attention reproduces",
+                     value->name)
+          .advise("leave the two attention products out of quantization, or optimize first");
+  }
+  for (const Value* value : path) {
+    if (!value->shape)
+      return decline("shape-unknown", "the rank of '{}' is not known", value->name)
+          .advise("declare the shapes of the model's inputs, or fix them with --input-shape");
+    if (&value->graph() != &softmax.graph())
+      return decline("other-graph", "'{}' is computed in another graph", value->name);
+    if (value != path.back() && !value->only_reader())
+      return decline("read-elsewhere", "'{}' is also read outside the block", value->name)
+          .advise("export the model without its attention weights or scores as outputs");
+  }
+  return std::nullopt;
+}
+
+/// Whether `node` only moves the scores, each row staying whole. It may flip `swapped`.
+bool keeps_rows(const Node& node, bool& swapped) {
+  const Value &from = *node.input(0), &to = *node.output();
+  if (from.rank() < 2 || to.rank() < 2) return false;
+  if (node.is("Cast"))
+    return is_float(from.dtype) && is_float(to.dtype) && bit_width(to.dtype) >= 16;
+  if (node.is(kReshapeOps))
+    return from.dim(-1) == to.dim(-1) && (!swapped || from.dim(-2) == to.dim(-2));
+  if (!node.is("Transpose") || permutation_of(node) != swap_last_two(from.rank())) return false;
+  swapped = !swapped;
+  return true;
+}
+
+std::optional<ScoreStep> step_of(const Node& node, const Value& scores) {
+  using enum ScoreStep::Kind;
+  if (const auto scaling = scaling_of(node); scaling && scaling->x == &scores)
+    return ScoreStep{.kind = Scale, .number = scaling->factor};
+  if (node.is("Where") && node.input(0) != &scores) {
+    const bool keep_when = node.input(1) == &scores;
+    const auto fill = interval_of(*node.input(keep_when ? 2 : 1)).only_value();
+    return fill ? std::optional(ScoreStep{Select, node.input(0), *fill, keep_when}) : std::nullopt;
+  }
+  if (node.inputs().size() != 2) return std::nullopt;
+  const bool is_first = node.input(0) == &scores;
+  const Value* other = node.input(is_first ? 1 : 0);
+  if (!other || !other->shape) return std::nullopt;
+  if (node.is("Add|Sum")) return ScoreStep{Add, other, 1};
+  if (node.is("Sub") && is_first) return ScoreStep{Add, other, -1};
+  if (node.is("Mul")) return ScoreStep{Multiply, other};
+  const auto floor = node.is("Max|Clip") ? interval_of(*other).only_value() : std::nullopt;
+  return floor ? std::optional(ScoreStep{.kind = Floor, .number = *floor}) : std::nullopt;
+}
+
+Outcome not_linear(const Node& node, std::string_view what) {
+  return decline("not-linear", "the {} pass through {} '{}', which no fused attention applies",
+                 what, node.op, node.label());
+}
+
+/// Walks from the Softmax back to the first product.
+std::optional<Outcome> read_scores(SoftmaxBlock& block, bool swapped) {
+  for (size_t i = block.path.size() - 1; i > 0; --i) {
+    const Value &before = *block.path[i - 1], &after = *block.path[i];
+    const Node& node = *after.producer();
+    if (node.input(0) == &before && keeps_rows(node, swapped)) continue;
+    std::optional<ScoreStep> step = step_of(node, before);
+    if (!step || (step->operand && !step->operand->shape)) return not_linear(node, "scores");
+    if (product(*before.shape) != product(*after.shape))
+      return decline("mask-widens-scores", "'{}' may broadcast the scores from {} to {}",
+                     node.label(), dims_text(*before.shape), dims_text(*after.shape))
+          .advise("give axes of equal size the same name in the model's inputs");
+    step->result = &after;
+    step->swapped = swapped;
+    block.steps.push_back(*step);
+  }
+  if (block.scores.addend) {
+    block.steps.push_back({.kind = ScoreStep::Kind::Add,
+                           .operand = block.scores.addend,
+                           .result = block.path.front(),
+                           .swapped = swapped});
+  }
+  std::ranges::reverse(block.steps);
+  block.scores_swapped = swapped;
+  return std::nullopt;
+}
+
+std::optional<Outcome> read_probabilities(SoftmaxBlock& block, std::span<const Value* const> path,
+                                          bool swapped) {
+  for (const Value* value : path.subspan(1, path.size() - 2)) {
+    if (!keeps_rows(*value->producer(), swapped))
+      return not_linear(*value->producer(), "probabilities");
+  }
+  const Product& context = block.context;
+  const Value* probabilities = path[path.size() - 2];
+  block.context_swapped = context.b == probabilities;
+  const bool transposed = block.context_swapped ? context.transpose_b : context.transpose_a;
+  if ((swapped != transposed) != block.context_swapped || context.addend)
+    return decline("softmax-axis", "'{}' does not sum over the axis that the Softmax normalizes",
+                   context.node->label());
+  return std::nullopt;
+}
+
+}  // namespace
+
+OrDecline<SoftmaxBlock> find_softmax_block(const Node& softmax) {
+  const std::vector<const Value*> before = path_from_product(*softmax.input(0));
+  const std::vector<const Value*> after =
+      before.empty() ? before : path_to_product(*softmax.output());
+  if (after.empty()) return no_match();
+  std::vector<const Value*> whole = before;
+  whole.insert(whole.end(), after.begin(), after.end());
+  if (auto outcome = path_objection(whole, softmax)) return *outcome;
+
+  const auto scores = product_of(before.front()->producer());
+  const auto context = product_of(after.back()->producer());
+  if (!scores || !context)
+    return decline("not-a-matrix-product", "'{}' is no plain product of matrices",
+                   (scores ? after.back() : before.front())->producer()->label());
+  if (scores->b->constant || context->b->constant)
+    return decline("constant-operand", "the keys or the values are weights, not activations");
+
+  const int64_t rank = softmax.input(0)->rank();
+  const bool flattens = softmax.opset() < 13;
+  const auto axis = normalized_axis(softmax.int_attr("axis", flattens ? 1 : -1), rank);
+  const bool swapped = !flattens && axis == rank - 2;
+  if (axis != rank - 1 && !swapped)
+    return decline("softmax-axis", "the Softmax does not normalize over the keys alone");
+
+  SoftmaxBlock block{.scores = *scores, .path = before, .context = *context};
+  if (auto outcome = read_scores(block, swapped)) return *outcome;
+  if (auto outcome = read_probabilities(block, after, swapped)) return *outcome;
+  return block;
+}
+
+}  // namespace onnx_opt::attention

@@ -1,0 +1,56 @@
+#pragma once
+
+// The part of attention between its two products: what happens to the scores on their way to the
+// Softmax, and where the probabilities go.
+
+#include <variant>
+#include <vector>
+
+#include "patterns/matmul/product.hpp"
+
+namespace onnx_opt::attention {
+
+/// A result, or the rule's outcome that says why there is none.
+template <class T>
+using OrDecline = std::variant<T, Outcome>;
+
+struct ScoreStep {
+  enum class Kind {
+    /// scores * number
+    Scale,
+    /// scores + number * operand, where number is 1 or -1
+    Add,
+    /// scores * operand
+    Multiply,
+    /// operand == keep_when ? scores : number
+    Select,
+    /// max(scores, number)
+    Floor,
+  };
+  Kind kind;
+  const Value* operand = nullptr;
+  double number = 1;
+  bool keep_when = true;
+  /// The scores after this step; `operand` broadcasts to their shape.
+  const Value* result = nullptr;
+  /// Whether the keys are on the last axis but one here.
+  bool swapped = false;
+};
+
+struct SoftmaxBlock {
+  Product scores;
+  /// Whether `scores` is keys times queries.
+  bool scores_swapped = false;
+  /// In running order.
+  std::vector<ScoreStep> steps;
+  /// The results from that of `scores` to the Softmax's input.
+  std::vector<const Value*> path;
+  Product context;
+  /// Whether the probabilities are the right operand of `context`, whose result is then transposed.
+  bool context_swapped = false;
+};
+
+/// NoMatch unless `softmax` stands between two products.
+OrDecline<SoftmaxBlock> find_softmax_block(const Node& softmax);
+
+}  // namespace onnx_opt::attention

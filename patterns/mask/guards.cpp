@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <cmath>
+
+#include "patterns/common/nodes.hpp"
+#include "patterns/mask/diagonals.hpp"
+#include "patterns/mask/families.hpp"
+#include "patterns/mask/interval.hpp"
+
+namespace onnx_opt {
+namespace {
+
+constexpr int kMaxDepth = 8;
+
+/// Whether each row of the mask, added to finite scores, leaves a finite one. In float16 a score
+/// can push a large finite mask over the edge.
+bool leaves_a_finite_score(const Value& mask) {
+  constexpr double kSafeInFloat16 = -30000;
+  const double low = interval_of(mask).low;
+  if (mask.dtype == DType::Float16 ? low >= kSafeInFloat16 : std::isfinite(low)) return true;
+  const std::optional<Diagonals> form = diagonals_of(mask);
+  return form && form->edges.size() == 1 && form->values[0] == 0 && provably_le(0, form->edges[0]);
+}
+
+/// Whether `value` is a product of activations, only scaled and moved.
+bool is_bare_product(const Value& value) {
+  const Value* source = value.shape ? trace_view(value, {.scales = true}).source : nullptr;
+  return produced_by(source, "MatMul|com.microsoft.FusedMatMul") != nullptr;
+}
+
+/// Whether no row of `logits` is all -inf, given finite scores.
+bool has_no_hidden_row(const Value& logits, int depth = kMaxDepth) {
+  if (is_bare_product(logits)) return true;
+  const Node* node = logits.producer();
+  if (!node || depth == 0) return false;
+  if (node->is("Cast") && bit_width(logits.dtype) >= bit_width(node->input(0)->dtype))
+    return has_no_hidden_row(*node->input(0), depth - 1);
+  if (!node->is("Add")) return false;
+  const Value &a = *node->input(0), &b = *node->input(1);
+  return (is_bare_product(a) && leaves_a_finite_score(b)) ||
+         (is_bare_product(b) && leaves_a_finite_score(a));
+}
+
+/// The nodes from `probabilities` through the MatMul that sums over their rows, and on through
+/// whatever rearranges its result. Empty if there is no such MatMul.
+std::vector<const Node*> way_to_context(const Value& probabilities) {
+  std::vector<const Node*> nodes;
+  const Value* value = &probabilities;
+  const auto take = [&](std::string_view full_ops) {
+    const Node* reader = private_reader(*value, full_ops);
+    if (!reader || reader->input(0) != value) return false;
+    nodes.push_back(reader);
+    value = reader->output();
+    return true;
+  };
+  take("Cast");
+  take(kReshapeOps);
+  if (value->rank() < 1 || value->dim(-1) != probabilities.dim(-1) || !is_float(value->dtype) ||
+      !take("MatMul"))
+    return {};
+  while (take(kLayoutOps)) continue;
+  return nodes;
+}
+
+/// A row of NaN makes a row of NaN in the product, which is far smaller than the scores.
+Outcome take_guard_off(const Node& guard, const Node& softmax, Patch& patch) {
+  if (!guard.output()->shape || !same_shape(*guard.output(), *guard.input(2))) return no_match();
+  const std::vector<const Node*> way = way_to_context(*guard.output());
+  if (way.empty() || !normalizes_rows(softmax))
+    return decline("no-product", "no product sums over the rows of '{}'", guard.output()->name);
+  patch.assume("attention's scores and values are finite before they are masked");
+  const Value* value = guard.input(2);
+  if (has_no_hidden_row(*softmax.input(0))) return patch.replace(guard.output(), value);
+
+  for (const Node* node : way) {
+    Inputs inputs = inputs_of(*node);
+    inputs[0] = value;
+    value = patch.copy_of(*node, inputs).output();
+  }
+  const Value* zero = patch.scalar(way.back()->output()->dtype, 0);
+  return patch.replace(way.back()->output(),
+                       patch.add("Where", {patch.add("IsNaN", {value}), zero, value}));
+}
+
+Rule nan_guard() {
+  const Pattern softmax = op("Softmax"), probabilities = one_of({softmax, op("Cast", {softmax})});
+  return {.name = "nan-guard",
+          .summary =
+              "Drops the IsNaN and Where after attention's Softmax where no row can be "
+              "hidden, and otherwise moves them to its result",
+          .pattern = op("Where", {op("IsNaN", {probabilities}), number(0), probabilities}),
+          .rewrite = [=](const Match& m, Patch& patch) {
+            return take_guard_off(m.root(), m.node(softmax), patch);
+          }};
+}
+
+Rule softmax_shift() {
+  const Pattern x = any(), maximum = op("ReduceMax", {x});
+  return {.name = "softmax-shift",
+          .summary = "Drops the subtraction of each row's maximum, which Softmax does itself",
+          .pattern = op("Softmax", {op("Sub", {x, maximum})}),
+          .rewrite = [=](const Match& m, Patch& patch) {
+            const Node& reduce = m.node(maximum);
+            const std::optional<Ints> axes = ints_operand(reduce, "axes", 1);
+            const int64_t rank = m[x]->rank();
+            if (!normalizes_rows(m.root()) || reduce.int_attr("keepdims", 1) == 0 || !axes ||
+                axes->size() != 1 || normalized_axis(axes->front(), rank) != rank - 1)
+              return decline("other-axes", "the maximum is not that of the Softmax's rows");
+            return patch.replace(m.root(), patch.copy_of(m.root(), {m[x]}));
+          }};
+}
+
+}  // namespace
+
+void add_guard_rules(Rules& rules) { rules.insert(rules.end(), {nan_guard(), softmax_shift()}); }
+
+}  // namespace onnx_opt

@@ -1,0 +1,75 @@
+#include <algorithm>
+
+#include "patterns/common/nodes.hpp"
+#include "patterns/mask/diagonals.hpp"
+#include "patterns/mask/families.hpp"
+#include "rewrite/emit_view.hpp"
+
+namespace onnx_opt {
+namespace {
+
+constexpr int64_t kTriluOpset = 14;
+constexpr size_t kMaxRegion = 16;
+
+Outcome fold_comparison(const Node& node, Patch& patch) {
+  const Value& result = *node.output();
+  const std::optional<Diagonals> form = result.elements ? std::nullopt : diagonals_of(result);
+  if (!form) return no_match();
+  const std::optional<double> always = form->only_value();
+  if (!always) return decline("varies", "'{}' is true in some places only", result.name);
+  return patch.replace(&result,
+                       emit_expand(patch, patch.scalar(DType::Bool, *always), *result.shape));
+}
+
+/// The nodes that only `last` needs, itself included and arithmetic on sizes left out.
+size_t private_nodes(const Node& last) {
+  std::vector<const Node*> nodes{&last};
+  const auto is_needed_outside = [&](const Value& value) {
+    return value.is_output() || std::ranges::any_of(value.uses(), [&](const Use& use) {
+             return std::ranges::count(nodes, use.node) == 0;
+           });
+  };
+  for (size_t next = 0; next < nodes.size() && nodes.size() < kMaxRegion; ++next) {
+    for (const Value* input : nodes[next]->inputs()) {
+      if (input && input->producer() && !input->elements && !is_needed_outside(*input) &&
+          std::ranges::count(nodes, input->producer()) == 0)
+        nodes.push_back(input->producer());
+    }
+  }
+  return nodes.size();
+}
+
+Outcome rebuild_triangle(const Node& node, Patch& patch) {
+  const Value& result = *node.output();
+  if (patch.opset() < kTriluOpset || result.rank() < 2) return no_match();
+  if (result.dtype != DType::Float && result.dtype != DType::Bool && result.dtype != DType::Int64)
+    return no_match();
+  const std::optional<Diagonals> form = diagonals_of(result);
+  if (!form || form->edges.empty()) return no_match();
+  if (form->edges.size() > 1 || std::ranges::count(form->values, 0.0) == 0)
+    return decline("no-triangle", "'{}' is not 0 on one side of a diagonal", result.name);
+  // Besides its two nodes, the triangle needs a list of its sizes.
+  if (private_nodes(node) <= 3) return decline("no-shorter", "'{}' takes few nodes", result.name);
+
+  const bool upper = form->values[0] == 0;
+  const Tensor fill = Tensor::scalar(result.dtype, form->values[upper ? 1 : 0]).reshaped({1});
+  const Value* full =
+      patch.add("ConstantOfShape", {emit_sizes(patch, *result.shape)}, {{"value", fill}});
+  const Value* diagonal = emit_size(patch, form->edges[0] + (upper ? 1 : 0));
+  return patch.replace(&result, patch.add("Trilu", {full, diagonal}, {{"upper", int64_t{upper}}}));
+}
+
+}  // namespace
+
+void add_triangle_rules(Rules& rules) {
+  rules.push_back(node_rule(
+      "constant-mask", "Replaces a comparison of positions that is always true or always false",
+      "Less|LessOrEqual|Greater|GreaterOrEqual", fold_comparison));
+  rules.push_back(node_rule(
+      "causal-mask", "Builds a mask that is proved to be a triangle with ConstantOfShape and Trilu",
+      "Where|Cast|Not|And|Mul|Concat|Expand|Unsqueeze|Reshape|Slice|Less|LessOrEqual|Greater|"
+      "GreaterOrEqual",
+      rebuild_triangle));
+}
+
+}  // namespace onnx_opt

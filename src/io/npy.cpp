@@ -154,7 +154,8 @@ std::u32string utf8_to_utf32(std::string_view chars) {
     if ((byte & 0xc0) == 0x80 && !result.empty()) {
       result.back() = result.back() << 6 | (byte & 0x3f);
     } else {
-      result += byte & (byte >= 0xf0 ? 0x07 : byte >= 0xe0 ? 0x0f : byte >= 0xc0 ? 0x1f : 0xff);
+      const int payload = byte >= 0xf0 ? 0x07 : byte >= 0xe0 ? 0x0f : byte >= 0xc0 ? 0x1f : 0xff;
+      result += static_cast<char32_t>(byte & payload);
     }
   }
   return result;

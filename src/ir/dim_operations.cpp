@@ -128,7 +128,7 @@ std::optional<Dim> evaluate_atom(const Atom& atom, const SymbolValues& value_of)
     if (!value) return std::nullopt;
     operands.emplace_back(*value);
   }
-  const Dim result = apply_operation(atom.kind, operands);
+  Dim result = apply_operation(atom.kind, operands);
   const auto clashes = [&](const Dim& operand) { return operand != 1 && operand != result; };
   if (atom.kind == Kind::Broadcast && std::any_of(operands.begin(), operands.end(), clashes)) {
     return std::nullopt;

@@ -209,7 +209,7 @@ std::vector<std::pair<std::string, int64_t>> count_kinds(const Journal& journal,
 }
 
 std::string NearMiss::places() const {
-  const std::string first_node = text("{} '{}'", first->op, nodes[0]);
+  std::string first_node = text("{} '{}'", first->op, nodes[0]);
   if (nodes.size() == 1) return first_node;
   if (nodes.size() == 2) return text("{} and '{}'", first_node, nodes[1]);
   return text("{}, '{}' and {} more", first_node, nodes[1], count_text(std::ssize(nodes) - 2));

@@ -21,15 +21,14 @@ std::optional<Dims> bounds_operand(const Node& slice, std::string_view attribute
 
 /// `bound` counted from the front and clamped to [low, size + slack].
 std::optional<Dim> position(const Dim& bound, const Dim& size, int64_t low, int64_t slack) {
-  const Dim high = size + slack;
+  Dim high = size + slack;
   if (bound.is_constant() && !size.is_constant()) {
     if (bound.offset() >= kFar) return high;
     if (bound.offset() <= -kFar) return low == 0 && slack == 0 ? 0 : min_of(low, high);
   }
   if (bound == 0 && slack == 0) return 0;
   if (provably_le(0, bound)) return min_of(bound, high);
-  const Dim from_end =
-      slack == 0 ? max_of(bound + size, low) : min_of(max_of(bound + size, low), high);
+  Dim from_end = slack == 0 ? max_of(bound + size, low) : min_of(max_of(bound + size, low), high);
   if (provably_le(bound, -1)) return from_end;
   // x[-n:] is all of x when n is 0.
   if (provably_le(bound, 0) && slack == 0) return from_end * min_of(0 - bound, 1);

@@ -222,7 +222,9 @@ class RoleFinder {
     trace.is_additive &= node.is("Add");
     if (!is_bounded) {
       trace.is_linear = false;
-    } else if (node.is("Add") && is_small) {
+      return;
+    }
+    if (node.is("Add") && is_small) {
       trace.offset += std::llround(*number);
     } else if (node.is("Add")) {
       trace.factor *= 2;  // leaves half of a table to the other operand

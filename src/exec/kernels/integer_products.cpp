@@ -13,7 +13,7 @@ namespace {
 /// A scale or zero point, with `trailing` axes of size 1 after the one that it varies along.
 Tensor parameter(const KernelCall& call, size_t index, DType type, int64_t trailing) {
   if (!call.has_input(index)) return Tensor::scalar(type, 0);
-  const Tensor values = converted(call, call.input(index), type);
+  Tensor values = converted(call, call.input(index), type);
   if (values.size() == 1) return values.reshaped({});
   if (values.rank() > 1) return values;
   return values.reshaped(with_axis(Ints(std::max<int64_t>(trailing, 0), 1), 0, values.size()));
@@ -21,7 +21,7 @@ Tensor parameter(const KernelCall& call, size_t index, DType type, int64_t trail
 
 /// The codes in input `index` minus their zero point, as float64.
 Tensor centered(const KernelCall& call, size_t index, size_t zero_point, int64_t trailing) {
-  const Tensor codes = converted(call, call.input(index), DType::Double);
+  Tensor codes = converted(call, call.input(index), DType::Double);
   if (!call.has_input(zero_point)) return codes;
   return run_operator(call, "Sub", {codes, parameter(call, zero_point, DType::Double, trailing)});
 }

@@ -97,7 +97,7 @@ std::optional<Dim> pooled_size(const Node& node, const Dim& size, const Window& 
   // Division rounds toward zero in some runtimes, where the window does not fit even once.
   if (!window.pads_to_same && provably_le(travel(size, window), -1)) return std::nullopt;
   if (window.pads_to_same || node.int_attr("ceil_mode", 0) == 0) return positions(size, window);
-  const Dim count = ceil_div(travel(size, window), window.stride) + 1;
+  Dim count = ceil_div(travel(size, window), window.stride) + 1;
   // A last window that starts in the padding is dropped, which opset 22 is the first to say.
   if (provably_le(window.pad_end + window.stride, window.extent)) return count;
   const Dim started = ceil_div(size + window.pad_begin, window.stride);

@@ -67,6 +67,13 @@ std::optional<InputAxes> through_product(const Node& node, int64_t axis) {
   return axis == -2 ? cut_first_input(node, axis) : cut_all_inputs(node, axis);
 }
 
+/// The packed operator has one input for queries, keys and values, and is taken apart to be cut.
+bool can_unpack(const Node& attention) {
+  const Value* mask = attention.input(3);
+  return attention.input(1)->constant && attention.input(2) && !attention.input(4) &&
+         attention.int_attr("do_rotary", 0) == 0 && (!mask || mask->dim(1) != 1);
+}
+
 /// Queries do not affect each other, unless a causal or per-query mask ties them to their position.
 std::optional<InputAxes> through_attention(const Node& node, int64_t axis) {
   if (axis != kQueryAxis || node.int_attr("unidirectional", 0) != 0 ||
@@ -77,15 +84,15 @@ std::optional<InputAxes> through_attention(const Node& node, int64_t axis) {
   const bool is_packed = node.is(kPackedAttention);
   const Value* mask = node.input(is_packed ? 3 : 4);
   if ((mask && mask->rank() != 2) || node.inputs().size() > kAttentionBias + 1) return std::nullopt;
-  if (!is_packed) {
-    if (!node.input(2)) return std::nullopt;
-    return cut_inputs(node, std::vector<size_t>{0, kAttentionBias}, axis);
+  if (is_packed ? !can_unpack(node) : !node.input(2)) return std::nullopt;
+
+  InputAxes axes = cut_first_input(node, is_packed ? kWhole : axis);
+  // These operators do not broadcast their bias, so it has a row for each query.
+  if (const Value* bias = node.input(kAttentionBias)) {
+    if (bias->rank() != 4) return std::nullopt;
+    axes[kAttentionBias] = axis;
   }
-  const bool can_unpack = node.input(1)->constant && node.input(2) && !node.input(4) &&
-                          node.int_attr("do_rotary", 0) == 0 &&
-                          (!mask || mask->dim(1) == node.input(0)->dim(1));
-  // The input is also needed whole, for the keys and values; the emitter cuts it for the queries.
-  return can_unpack ? cut_inputs(node, std::vector<size_t>{kAttentionBias}, axis) : std::nullopt;
+  return axes;
 }
 
 std::optional<InputAxes> through_reshape(const Node& node, int64_t axis) {
@@ -253,7 +260,7 @@ class SelectionMover {
     return result && result->shape;
   }
 
-  /// The packed operator projects one input three ways, so its queries cannot be cut alone.
+  /// Three projections, of which only the queries' is cut, and MultiHeadAttention.
   const Value* emit_unpacked(const Node& attention, Inputs packed) {
     packed.resize(kAttentionBias + 1);
     const int64_t third = packed[1]->constant.dim(-1) / 3;

@@ -36,7 +36,7 @@ bool is_plain(const Dim& size, const Graph& graph) {
 
 TEST_CASE("what is proved of the corpus holds on its feeds", "[shape]") {
   for (const fs::path& folder : entries_of("testdata/corpus")) {
-    if (!fs::is_directory(folder)) continue;
+    if (!fs::exists(folder / "model.onnx")) continue;
     DYNAMIC_SECTION(folder.filename().string()) {
       Model model = read_model(folder / "model.onnx");
       ShapeAnalysis shapes(model);

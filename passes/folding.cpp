@@ -1,6 +1,7 @@
 #include "passes/folding.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/error.hpp"
 #include "exec/evaluate.hpp"
@@ -28,19 +29,6 @@ bool is_quantization(const Node& node) {
          is_float(static_cast<DType>(node.int_attr("to", 0)));
 }
 
-/// The size of the inputs that nothing else reads.
-int64_t bytes_freed(const Node& node) {
-  int64_t freed = 0;
-  for (size_t index = 0; index < node.inputs().size(); ++index) {
-    const Value* input = node.input(index);
-    const auto is_here = [&](const Use& use) { return use.node == &node; };
-    if (input && !input->is_output() && input->uses().front().index == index &&
-        std::ranges::all_of(input->uses(), is_here))
-      freed += std::ssize(input->constant.bytes());
-  }
-  return freed;
-}
-
 /// The size of the results, as far as shape analysis knows it.
 int64_t bytes_expected(const Node& node) {
   int64_t total = 0;
@@ -49,6 +37,33 @@ int64_t bytes_expected(const Node& node) {
     if (dims) total += static_cast<int64_t>(packed_size(output->dtype, element_count(*dims)));
   }
   return total;
+}
+
+bool is_foldable(const Node& node) {
+  return reads_only_constants(node) && !node.is("Identity") && node.subgraphs().empty() &&
+         is_deterministic(node);
+}
+
+/// What is left of a constant's size for `node`, if folding will take all of its readers. So the
+/// parts of a packed weight fold although none of them frees it alone.
+int64_t share_of(const Value& constant, const Node& node) {
+  constexpr size_t kMaxReaders = 64;
+  if (constant.is_output() || constant.uses().size() > kMaxReaders) return 0;
+  int64_t share = std::ssize(constant.constant.bytes());
+  for (const Use& use : constant.uses()) {
+    if (use.node == &node) continue;
+    const int64_t bytes = bytes_expected(*use.node);
+    if (!is_foldable(*use.node) || is_quantization(*use.node) || bytes == 0) return 0;
+    share -= bytes;
+  }
+  return std::max<int64_t>(share, 0);
+}
+
+int64_t bytes_freed(const Node& node) {
+  const std::unordered_set<const Value*> inputs(node.inputs().begin(), node.inputs().end());
+  int64_t freed = 0;
+  for (const Value* input : inputs) freed += input ? share_of(*input, node) : 0;
+  return freed;
 }
 
 bool will_be_constant(const Value* value, int depth) {
@@ -76,9 +91,7 @@ std::vector<Tensor> compute(const Node& node, int64_t max_bytes) {
 }
 
 Outcome fold(const Node& node, Patch& patch, const std::function<Tensor(Tensor)>& store) {
-  if (!reads_only_constants(node) || node.is("Identity") || !node.subgraphs().empty() ||
-      !is_deterministic(node))
-    return no_match();
+  if (!is_foldable(node)) return no_match();
   if (is_quantization(node)) return decline("quantized", "quantized weights stay quantized");
 
   // A rule that states new weights has already weighed their size against the budget.

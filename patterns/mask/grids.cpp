@@ -72,15 +72,16 @@ std::optional<Windows> windows_in_matrix(const Value& matrix, const Value& indic
 /// those of the indices.
 Outcome replace_with_windows(Patch& patch, const Value& result, const Value* data,
                              const Windows& windows, int64_t grid_rank) {
-  Dims placed = *result.shape;
+  const int64_t width = std::ssize(windows);
+  for (int64_t axis = 0; axis < width; ++axis)
+    data = emit_window(patch, data, axis, windows[axis].start, windows[axis].count);
+  Dims placed = *result.shape, repeated = placed;
   std::fill_n(placed.begin(), grid_rank, 1);
-  for (int64_t axis = 0; axis < std::ssize(windows); ++axis) {
-    const Window& window = windows[axis];
-    data = emit_window(patch, data, axis, window.start, window.count);
-    if (window.walked_along >= 0) placed[window.walked_along] = window.count;
+  for (int64_t axis = 0; axis < width; ++axis) {
+    const int64_t along = windows[axis].walked_along;
+    if (along >= 0) placed[along] = repeated[along] = data->dim(axis);
   }
-  return patch.replace(&result,
-                       emit_expand(patch, emit_regrouped(patch, data, placed), *result.shape));
+  return patch.replace(&result, emit_expand(patch, emit_regrouped(patch, data, placed), repeated));
 }
 
 Outcome not_a_grid(const Value& indices) {
@@ -123,10 +124,15 @@ Outcome concat_for_scatter(const Node& node, Patch& patch) {
     if ((*windows)[axis].start != 0) return decline("not-a-prefix", "the updates start past 0");
     if (written[axis] != data.dim(axis)) partial_axes.push_back(axis);
   }
-  if (product(written) != product(*node.input(2)->shape)) return not_a_grid(indices);
+  if (product(std::span(written).first(windows->size())) * std::ssize(*windows) !=
+      product(*indices.shape))
+    return decline("not-a-prefix", "'{}' names some positions more than once", indices.name);
   if (partial_axes.size() > 1)
     return decline("not-a-prefix", "the updates may leave out a part of several axes");
-  const Value* updates = emit_regrouped(patch, node.input(2), written);
+  const Value* updates = node.input(2);
+  if (!std::ranges::equal(std::span(written).first(windows->size()),
+                          std::span(*indices.shape).first(indices.rank() - 1)))
+    updates = emit_regrouped(patch, updates, written);
   if (partial_axes.empty()) return patch.replace(node.output(), updates);
   const int64_t axis = partial_axes.front();
   const Value* rest =

@@ -3,6 +3,7 @@
 #include "patterns/common/nodes.hpp"
 #include "patterns/mask/diagonals.hpp"
 #include "patterns/mask/families.hpp"
+#include "patterns/mask/interval.hpp"
 #include "rewrite/emit_view.hpp"
 
 namespace onnx_opt {
@@ -19,6 +20,16 @@ Outcome fold_comparison(const Node& node, Patch& patch) {
   if (!always) return decline("varies", "'{}' is true in some places only", result.name);
   return patch.replace(&result,
                        emit_expand(patch, patch.scalar(DType::Bool, *always), *result.shape));
+}
+
+/// `And(true, x)` only broadcasts x, and an Expand says so to the other rules.
+Outcome fold_conjunction(const Node& node, Patch& patch) {
+  for (const Value* operand : node.inputs()) {
+    const Value* other = other_operand(node, operand);
+    if (operand->shape && other->shape && interval_of(*operand).only_value() == 1)
+      return patch.replace(node.output(), emit_expand(patch, other, *operand->shape));
+  }
+  return no_match();
 }
 
 /// The nodes that only `last` needs, itself included and arithmetic on sizes left out.
@@ -62,9 +73,10 @@ Outcome rebuild_triangle(const Node& node, Patch& patch) {
 }  // namespace
 
 void add_triangle_rules(Rules& rules) {
-  rules.push_back(node_rule(
-      "constant-mask", "Replaces a comparison of positions that is always true or always false",
-      "Less|LessOrEqual|Greater|GreaterOrEqual", fold_comparison));
+  const std::string summary = "Drops a comparison of positions that always has the same answer";
+  rules.push_back(node_rule("constant-mask", summary, "Less|LessOrEqual|Greater|GreaterOrEqual",
+                            fold_comparison));
+  rules.push_back(node_rule("constant-mask", summary, "And", fold_conjunction));
   rules.push_back(node_rule(
       "causal-mask", "Builds a mask that is proved to be a triangle with ConstantOfShape and Trilu",
       "Where|Cast|Not|And|Mul|Concat|Expand|Unsqueeze|Reshape|Slice|Less|LessOrEqual|Greater|"

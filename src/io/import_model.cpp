@@ -27,8 +27,7 @@ std::string label_of(const NodeProto& node) {
 void collect_reads(const NodeProto& node, std::vector<std::string_view>& reads, int depth) {
   reads.insert(reads.end(), node.input().begin(), node.input().end());
   for_each_subgraph(node, [&](const GraphProto& graph) {
-    if (depth >= kMaxSubgraphDepth)
-      fail("its subgraphs nest more than {} deep, which is the limit", kMaxSubgraphDepth);
+    require_subgraph_depth(depth + 1);
     NameSet defined;
     std::vector<std::string_view> inner;
     for (const auto& input : graph.input()) defined.insert(input.name());
@@ -173,8 +172,7 @@ class GraphImporter {
         depth_(outer ? outer->depth_ + 1 : 0) {}
 
   void import(GraphProto& proto) {
-    if (depth_ > kMaxSubgraphDepth)
-      fail("its subgraphs nest more than {} deep, which is the limit", kMaxSubgraphDepth);
+    require_subgraph_depth(depth_);
     graph_.name = proto.name();
     values_.reserve(proto.node_size() + proto.initializer_size());
     import_inputs_and_initializers(proto);

@@ -17,6 +17,8 @@ namespace {
 
 using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 
+constexpr std::string_view kAvoidFunctions = "Export the model without local functions";
+
 template <class Visitor>
 void for_each_node(const Nodes& nodes, const Visitor& visit) {
   for (const onnx::NodeProto& node : nodes) {
@@ -110,12 +112,12 @@ class ExpansionMeter {
     Entry& entry = found->second;
     if (!entry.expansion && depth < kMaxFunctionDepth) {
       if (std::exchange(entry.entered, true))
-        fail("the function '{}' calls itself, which ONNX does not allow", node.op_type());
+        fail("the function '{}' calls itself, which ONNX forbids. Use a Loop", node.op_type());
       entry.expansion = measure_body(*entry.function, depth + 1);
     }
     if (!entry.expansion || depth + entry.expansion->call_depth >= kMaxFunctionDepth)
-      fail("its functions call each other more than {} deep, which is the limit",
-           kMaxFunctionDepth);
+      fail("its functions call each other more than {} deep, which is the limit. {}",
+           kMaxFunctionDepth, kAvoidFunctions);
     return &*entry.expansion;
   }
 
@@ -128,8 +130,10 @@ void require_bounded_expansion(const onnx::ModelProto& model) {
   if (expansion.nodes - model.graph().node_size() <= kMaxInlinedNodes &&
       expansion.bytes - own_bytes <= kMaxInlinedBytes)
     return;
-  fail("its functions expand to {:.3g} nodes and {:.3g} bytes; the limits are {} nodes and {} GiB",
-       expansion.nodes, expansion.bytes, kMaxInlinedNodes, kMaxInlinedBytes >> 30);
+  fail(
+      "its functions expand to {:.3g} nodes and {:.3g} bytes; the limits are {} nodes and {} GiB. "
+      "{}",
+      expansion.nodes, expansion.bytes, kMaxInlinedNodes, kMaxInlinedBytes >> 30, kAvoidFunctions);
 }
 
 bool means_the_same_at(const onnx::FunctionProto& function, const std::string& domain,

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "base/error.hpp"
+
 namespace onnx_opt {
 
 /// Protobuf parsers, and so ONNX Runtime, give up a few levels later.
@@ -16,5 +18,11 @@ inline constexpr uint64_t kMaxInlinedBytes = uint64_t{1} << 30;
 inline constexpr uint64_t kMaxDensifiedBytes = uint64_t{2} << 30;
 inline constexpr int kMaxRank = 64;
 inline constexpr uint64_t kMaxProtobufBytes = (uint64_t{1} << 31) - 1;
+
+inline void require_subgraph_depth(int depth) {
+  if (depth <= kMaxSubgraphDepth) return;
+  fail("its subgraphs nest more than {} deep, which is the limit. Flatten its control flow",
+       kMaxSubgraphDepth);
+}
 
 }  // namespace onnx_opt

@@ -26,12 +26,26 @@ void replace_unfinished(const char* from, const char* to) {
   }
 }
 
-void remove_unfinished_and_die(int signal) {
+void remove_unfinished() {
   for (const auto& slot : unfinished_files) {
     if (const char* path = slot.load()) unlink(path);
   }
+}
+
+void remove_unfinished_and_die(int signal) {
+  remove_unfinished();
   std::signal(signal, SIG_DFL);
   std::raise(signal);
+}
+
+/// SIGBUS is how reading a mapped file fails.
+void report_lost_input(int /*signal*/) {
+  constexpr std::string_view kMessage =
+      "error: an input file shrank or became unreadable during the run. Run again once nothing "
+      "else writes to it\n";
+  remove_unfinished();
+  [[maybe_unused]] const ssize_t ignored = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  _exit(2);
 }
 
 std::string temporary_name_beside(const std::string& path) {
@@ -60,6 +74,8 @@ std::string_view advice_for(int error) {
     case EDQUOT:
     case EFBIG:
       return "Free some space or write to another disk";
+    case EFAULT:
+      return "An input file shrank during the run; run again once nothing else writes to it";
     case EISDIR:
       return "Name a file inside it";
     default:
@@ -166,6 +182,7 @@ void remove_temporary_files_on_signals() {
     if (std::signal(signal, remove_unfinished_and_die) == SIG_IGN) std::signal(signal, SIG_IGN);
   }
   std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGBUS, report_lost_input);
 }
 
 }  // namespace onnx_opt

@@ -44,7 +44,8 @@ void require_writable(const std::string& path);
 bool is_stream(const std::string& path);
 
 /// Makes SIGINT, SIGTERM and SIGHUP remove unfinished files before they end the process, and turns
-/// a file size limit into an Error. For programs to call once; a library leaves signals alone.
+/// a file size limit into an Error. A mapped input that is cut short ends the process with a
+/// message and status 2. For programs to call once; a library leaves signals alone.
 void remove_temporary_files_on_signals();
 
 }  // namespace onnx_opt

@@ -56,8 +56,10 @@ void parse_without_weights(const std::shared_ptr<const MappedFile>& file, Tensor
     fail<MalformedMessage>("it imports no opset, so its end may be cut off");
 }
 
-[[noreturn]] void explain(Bytes file, const MalformedMessage& error) {
+[[noreturn]] void explain(const std::string& path, Bytes file, const MalformedMessage& error) {
   if (const auto description = describe_foreign_file(file)) fail("{}", *description);
+  if (path.ends_with(".data") || path.ends_with(".onnx_data"))
+    fail("it holds a model's external weights. Give the .onnx file beside it");
   const bool starts_with_ir_version = file.front() == std::byte{0x08};
   if (starts_with_ir_version && dynamic_cast<const TruncatedMessage*>(&error))
     fail("it is truncated: {}. Copy, download or export it again", error.what());
@@ -65,8 +67,16 @@ void parse_without_weights(const std::shared_ptr<const MappedFile>& file, Tensor
        error.what());
 }
 
+std::shared_ptr<const MappedFile> map_model(const std::string& path) {
+  try {
+    return MappedFile::open(path);
+  } catch (const Error& error) {
+    fail("{}. Give the path of a readable .onnx file", error.what());
+  }
+}
+
 Model read_file(const std::string& path, StoredSize* stored) {
-  const auto file = MappedFile::open(path);
+  const auto file = map_model(path);
   DataFiles data_files(path);
   TensorTable tensors(&data_files);
   google::protobuf::Arena arena;
@@ -74,7 +84,7 @@ Model read_file(const std::string& path, StoredSize* stored) {
   try {
     parse_without_weights(file, tensors, proto);
   } catch (const MalformedMessage& error) {
-    explain(file->bytes(), error);
+    explain(path, file->bytes(), error);
   }
   // Before IR 3 there was one opset, which went without saying.
   if (proto.opset_import().empty()) proto.add_opset_import()->set_version(1);

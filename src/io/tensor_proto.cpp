@@ -214,8 +214,10 @@ Tensor TensorTable::load(const onnx::SparseTensorProto& proto) {
     fail<Unsupported>("sparse tensor '{}' holds {}", name, dtype_name(values.dtype()));
   densified_bytes_ += packed_size(values.dtype(), element_count(dims));
   if (densified_bytes_ > kMaxDensifiedBytes) {
-    fail("with '{}', its sparse tensors pass the limit of {} GiB in dense form", name,
-         kMaxDensifiedBytes >> 30);
+    fail(
+        "with '{}', its sparse tensors pass the limit of {} GiB in dense form. Store them densely, "
+        "as external data",
+        name, kMaxDensifiedBytes >> 30);
   }
   Tensor dense = Tensor::zeros(values.dtype(), dims);
   if (values.size() == 0) return with_compact_form(dense, proto);

@@ -76,8 +76,7 @@ struct TensorWalk {
       rewrite(bytes, result);
       return result;
     }
-    if (subgraph_depth > kMaxSubgraphDepth)
-      fail("its subgraphs nest more than {} deep, which is the limit", kMaxSubgraphDepth);
+    require_subgraph_depth(subgraph_depth);
 
     while (!bytes.empty()) {
       const WireField field = take_field(bytes);

@@ -50,7 +50,9 @@ const onnx::OpSchema* find_schema(const std::string& op, int64_t opset, const st
 }
 
 int64_t newest_opset() {
-  return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
+  static const int64_t newest =
+      onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
+  return newest;
 }
 
 std::optional<size_t> required_contrib_inputs(const Node& node) {
@@ -61,8 +63,9 @@ std::optional<size_t> required_contrib_inputs(const Node& node) {
 }
 
 bool is_known_operator(const Node& node) {
-  return node.domain.empty() ? find_schema(node) != nullptr
-                             : required_contrib_inputs(node).has_value();
+  if (!node.domain.empty()) return required_contrib_inputs(node).has_value();
+  // A later opset may change what any operator means, except the one that does nothing.
+  return node.opset() > newest_opset() ? node.op == "Identity" : find_schema(node) != nullptr;
 }
 
 bool is_deterministic(const Node& node) {

@@ -1,6 +1,8 @@
 #include "passes/folding.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "base/error.hpp"
@@ -10,15 +12,13 @@
 namespace onnx_opt {
 namespace {
 
-// What folding one of the model's own nodes may add. It does not depend on the model's size, so a
-// second run, which has a new budget, folds nothing more.
-constexpr int64_t kMaxGrowthBytes = 8192;
+// What folding one of the model's own nodes may always add.
+constexpr int64_t kMinGrowthBytes = 8192;
+// A node is folded together with the nodes before it whose own results were too large to store.
+constexpr size_t kMaxRecipeNodes = 12;
+constexpr int64_t kMaxWorkingBytes = int64_t{1} << 24;
 // Results this small cost less than the node that computes them.
 constexpr int64_t kFreeBytes = 64;
-
-bool reads_only_constants(const Node& node) {
-  return std::ranges::all_of(node.inputs(), [](const Value* v) { return !v || v->constant; });
-}
 
 bool is_quantization(const Node& node) {
   if (node.is("QuantizeLinear|DequantizeLinear|DynamicQuantizeLinear")) return true;
@@ -39,9 +39,29 @@ int64_t bytes_expected(const Node& node) {
   return total;
 }
 
-bool is_foldable(const Node& node) {
-  return reads_only_constants(node) && !node.is("Identity") && node.subgraphs().empty() &&
-         is_deterministic(node);
+bool is_computable(const Node& node) {
+  return !node.is("Identity") && node.subgraphs().empty() && is_deterministic(node);
+}
+
+bool reads_only_constants(const Node& node) {
+  return std::ranges::all_of(node.inputs(), [](const Value* v) { return !v || v->constant; });
+}
+
+/// The nodes that compute a result from constants alone, in running order.
+using Recipe = std::vector<const Node*>;
+
+bool add_steps(const Node& node, Recipe& recipe, size_t depth) {
+  for (const Value* input : node.inputs()) {
+    if (!input || input->constant) continue;
+    const Node* step = input->producer();
+    if (std::ranges::count(recipe, step) > 0) continue;
+    if (!step || depth + recipe.size() >= kMaxRecipeNodes || !add_steps(*step, recipe, depth + 1))
+      return false;
+    const int64_t bytes = bytes_expected(*step);
+    if (bytes == 0 || bytes > kMaxWorkingBytes || is_quantization(*step)) return false;
+  }
+  recipe.push_back(&node);
+  return is_computable(node);
 }
 
 /// What is left of a constant's size for `node`, if folding will take all of its readers. So the
@@ -53,7 +73,9 @@ int64_t share_of(const Value& constant, const Node& node) {
   for (const Use& use : constant.uses()) {
     if (use.node == &node) continue;
     const int64_t bytes = bytes_expected(*use.node);
-    if (!is_foldable(*use.node) || is_quantization(*use.node) || bytes == 0) return 0;
+    if (bytes == 0 || !reads_only_constants(*use.node) || !is_computable(*use.node) ||
+        is_quantization(*use.node))
+      return 0;
     share -= bytes;
   }
   return std::max<int64_t>(share, 0);
@@ -62,7 +84,13 @@ int64_t share_of(const Value& constant, const Node& node) {
 int64_t bytes_freed(const Node& node) {
   const std::unordered_set<const Value*> inputs(node.inputs().begin(), node.inputs().end());
   int64_t freed = 0;
-  for (const Value* input : inputs) freed += input ? share_of(*input, node) : 0;
+  for (const Value* input : inputs) {
+    if (input && input->constant) {
+      freed += share_of(*input, node);
+    } else if (input && input->only_reader() && input->producer()->outputs().size() == 1) {
+      freed += bytes_freed(*input->producer());
+    }
+  }
   return freed;
 }
 
@@ -81,29 +109,46 @@ bool is_intermediate(const Value& value) {
   return reader && will_be_constant(reader->output(), kLookBack);
 }
 
-std::vector<Tensor> compute(const Node& node, int64_t max_bytes) {
-  std::vector<Tensor> inputs;
-  for (const Value* input : node.inputs()) inputs.push_back(input ? input->constant : Tensor());
-  std::vector<Tensor> results = evaluate(node, inputs, max_bytes);
-  for (const Tensor& input : inputs) input.release_pages();
-  results.resize(node.outputs().size());
-  return results;
+/// The results of the recipe's last node.
+std::vector<Tensor> compute(const Recipe& recipe, int64_t max_bytes) {
+  std::unordered_map<const Node*, std::vector<Tensor>> results;
+  const auto content = [&](const Value* value) {
+    if (!value) return Tensor();
+    return value->constant ? value->constant : results.at(value->producer())[value->output_index()];
+  };
+  for (const Node* node : recipe) {
+    std::vector<Tensor> inputs;
+    std::ranges::transform(node->inputs(), std::back_inserter(inputs), content);
+    results[node] = evaluate(*node, inputs, node == recipe.back() ? max_bytes : kMaxWorkingBytes);
+    results[node].resize(node->outputs().size());
+    for (const Tensor& input : inputs) input.release_pages();
+  }
+  return std::move(results[recipe.back()]);
 }
 
-Outcome fold(const Node& node, Patch& patch, const std::function<Tensor(Tensor)>& store) {
-  if (!is_foldable(node)) return no_match();
+/// A sixteenth of the budget at most. Rounding down to a power of two gives a second run, whose
+/// budget is a little different, the same limit.
+int64_t growth_for_one_node(int64_t max_growth_bytes) {
+  constexpr int64_t kShare = 16;
+  const auto share = static_cast<uint64_t>(std::max(max_growth_bytes / kShare, kMinGrowthBytes));
+  return static_cast<int64_t>(std::bit_floor(share));
+}
+
+Outcome fold(const Node& node, Patch& patch, int64_t max_growth, const ConstantStore& store) {
+  Recipe recipe;
+  if (!add_steps(node, recipe, 0)) return no_match();
   if (is_quantization(node)) return decline("quantized", "quantized weights stay quantized");
 
   // A rule that states new weights has already weighed their size against the budget.
   const int64_t growth =
-      patch.root_is_new() ? patch.spare_bytes() : std::min(patch.spare_bytes(), kMaxGrowthBytes);
+      patch.root_is_new() ? patch.spare_bytes() : std::min(patch.spare_bytes(), max_growth);
   const int64_t max_bytes = bytes_freed(node) + std::max(growth, kFreeBytes);
   if (bytes_expected(node) > max_bytes)
     return decline("too-large", "the result would take {} bytes", bytes_expected(node));
 
   std::vector<Tensor> results;
   try {
-    results = compute(node, max_bytes);
+    results = compute(recipe, max_bytes);
   } catch (const Error& error) {
     return decline("not-computed", "{}", error.what());
   }
@@ -120,14 +165,15 @@ Outcome fold(const Node& node, Patch& patch, const std::function<Tensor(Tensor)>
 
 }  // namespace
 
-Rule fold_constants(std::function<Tensor(Tensor)> store) {
+Rule fold_constants(int64_t max_growth_bytes, ConstantStore store) {
+  const int64_t max_growth = growth_for_one_node(max_growth_bytes);
   return {.name = "fold-constants",
           .summary =
               "Computes nodes that read only constants, unless the model would grow or "
               "weights would lose their quantization",
           .pattern = any_op(),
-          .rewrite = [store = std::move(store)](const Match& m, Patch& patch) {
-            return fold(m.root(), patch, store);
+          .rewrite = [max_growth, store = std::move(store)](const Match& m, Patch& patch) {
+            return fold(m.root(), patch, max_growth, store);
           }};
 }
 

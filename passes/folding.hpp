@@ -6,7 +6,10 @@
 
 namespace onnx_opt {
 
-/// Computes nodes whose inputs are all constant. `store`, if set, may move a result to disk.
-Rule fold_constants(std::function<Tensor(Tensor)> store);
+/// May move a computed constant to disk.
+using ConstantStore = std::function<Tensor(Tensor)>;
+
+/// Computes nodes that depend on constants alone. `store` may be empty.
+Rule fold_constants(int64_t max_growth_bytes, ConstantStore store);
 
 }  // namespace onnx_opt

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "patterns/attention/emitters.hpp"
 #include "patterns/attention/projection.hpp"
 #include "patterns/attention/variants.hpp"
@@ -99,7 +100,7 @@ Outcome emit_grouped(Patch& patch, const Attention& a, const Masking& masking) {
   if (auto outcome = scale_objection(sources.scale)) return *outcome;
   const Dim rows = a.query_length * a.group;
   const auto query = sources.query.layout.reshaped({a.batch, a.key_heads(), rows, a.head_size});
-  if (!query) return decline("heads-interleaved", "the query heads do not fall into groups");
+  if (!query) fail("the query heads do not fall into groups");
 
   Inputs inputs = emit_rearranged(patch, a, sources, heads_merged(*query), false);
   inputs.insert(inputs.end(), {nullptr, emit_bias(patch, a, masking, true)});

@@ -12,7 +12,7 @@
 namespace onnx_opt {
 namespace {
 
-constexpr int64_t kSliceInputsOpset = 10;
+constexpr int64_t kRangeOpset = 11;
 
 /// What the indices take from one axis of the data.
 struct Window {
@@ -68,20 +68,27 @@ std::optional<Windows> windows_in_matrix(const Value& matrix, const Value& indic
   return windows[0].count == matrix.dim(0) ? std::optional(windows) : std::nullopt;
 }
 
-/// Slices `data`, and puts each window on its axis of `result`, whose first `grid_rank` axes are
+/// A Slice would clamp a window that may pass the end, and so hide its size from later rules.
+const Value* emit_cut(Patch& patch, const Value* data, int64_t axis, const Window& window) {
+  const Dim end = window.start + window.count;
+  if (provably_le(end, data->dim(axis)))
+    return emit_window(patch, data, axis, window.start, window.count);
+  return patch.add("Gather", {data, emit_positions(patch, window.start, end)}, {{"axis", axis}});
+}
+
+/// Cuts `data`, and puts each window on its axis of `result`, whose first `grid_rank` axes are
 /// those of the indices.
 Outcome replace_with_windows(Patch& patch, const Value& result, const Value* data,
                              const Windows& windows, int64_t grid_rank) {
-  const int64_t width = std::ssize(windows);
-  for (int64_t axis = 0; axis < width; ++axis)
-    data = emit_window(patch, data, axis, windows[axis].start, windows[axis].count);
-  Dims placed = *result.shape, repeated = placed;
+  Dims placed = *result.shape;
   std::fill_n(placed.begin(), grid_rank, 1);
-  for (int64_t axis = 0; axis < width; ++axis) {
-    const int64_t along = windows[axis].walked_along;
-    if (along >= 0) placed[along] = repeated[along] = data->dim(axis);
+  for (int64_t axis = 0; axis < std::ssize(windows); ++axis) {
+    const Window& window = windows[axis];
+    data = emit_cut(patch, data, axis, window);
+    if (window.walked_along >= 0) placed[window.walked_along] = window.count;
   }
-  return patch.replace(&result, emit_expand(patch, emit_regrouped(patch, data, placed), repeated));
+  return patch.replace(&result,
+                       emit_expand(patch, emit_regrouped(patch, data, placed), *result.shape));
 }
 
 Outcome not_a_grid(const Value& indices) {
@@ -89,7 +96,7 @@ Outcome not_a_grid(const Value& indices) {
 }
 
 bool has_known_ranks(const Node& node) {
-  return node.output()->shape && node.opset() >= kSliceInputsOpset &&
+  return node.output()->shape && node.opset() >= kRangeOpset &&
          std::ranges::all_of(node.inputs(), [](const Value* v) { return v && v->shape; });
 }
 
@@ -143,7 +150,8 @@ Outcome concat_for_scatter(const Node& node, Patch& patch) {
 }  // namespace
 
 void add_grid_rules(Rules& rules) {
-  const std::string summary = "Turns a gather whose indices only count positions into Slices";
+  const std::string summary =
+      "Cuts one axis at a time where a gather's indices only count positions";
   rules.push_back(node_rule("grid-gather", summary, "GatherND", slice_for_gather_nd));
   rules.push_back(node_rule("grid-gather", summary, "Gather", slice_for_flat_gather));
   rules.push_back(node_rule("grid-scatter",

@@ -44,11 +44,8 @@ Inputs contrib_tables(Patch& patch, const Operands& operands) {
   const Dim rows = operands.tables_have_batch() ? product(positions) : positions[1];
   // A single id is where all rows of the batch start.
   const Value* ids = patch.ints({0});
-  if (operands.tables_have_batch()) {
-    const Value* all = patch.add("Range", {patch.scalar(DType::Int64, 0), emit_size(patch, rows),
-                                           patch.scalar(DType::Int64, 1)});
-    ids = emit_regrouped(patch, all, positions);
-  }
+  if (operands.tables_have_batch())
+    ids = emit_regrouped(patch, emit_positions(patch, 0, rows), positions);
   Inputs inputs{ids};
   const Layout layout = Layout::dense(operands.table_dims).transposed(operands.order);
   const Dims by_row{rows, operands.table_dims.back()};

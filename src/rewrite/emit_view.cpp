@@ -163,6 +163,10 @@ const Value* emit_window(Patch& patch, const Value* x, int64_t axis, const Dim& 
                    {x, emit_sizes(patch, {start}), emit_sizes(patch, {end}), patch.ints({axis})});
 }
 
+const Value* emit_positions(Patch& patch, const Dim& start, const Dim& end) {
+  return patch.add("Range", {emit_size(patch, start), emit_size(patch, end), emit_size(patch, 1)});
+}
+
 const Value* emit_sizes(Patch& patch, const Dims& dims) {
   return computable(emit_dims(patch, dims), dims);
 }

@@ -36,6 +36,8 @@ const Value* emit_expand(Patch& patch, const Value* x, const Dims& dims);
 /// The `count` positions of `axis` that begin at `start`.
 const Value* emit_window(Patch& patch, const Value* x, int64_t axis, const Dim& start,
                          const Dim& count);
+/// The int64 numbers from `start` up to `end`.
+const Value* emit_positions(Patch& patch, const Dim& start, const Dim& end);
 /// The sizes as a one-dimensional tensor, and one size as a scalar.
 const Value* emit_sizes(Patch& patch, const Dims& dims);
 const Value* emit_size(Patch& patch, const Dim& dim);

@@ -12,6 +12,8 @@ constexpr std::string_view kCommonConstants = R"(
   int64[1] i5 = {5}, int64[1] i6 = {6}, int64[1] i7 = {7}, int64[1] i8 = {8}, int64[1] m1 = {-1},
   int64[1] m2 = {-2}, int64[1] imax = {9223372036854775807})";
 
+}  // namespace
+
 std::string graph_text(const Example& example) {
   std::string constants(kCommonConstants);
   std::string nodes = example.body;
@@ -22,8 +24,6 @@ std::string graph_text(const Example& example) {
   }
   return text("g ({}) => ({}) <{}> {{ {} }}", example.inputs, example.outputs, constants, nodes);
 }
-
-}  // namespace
 
 void check_examples(std::string_view rule, std::initializer_list<Example> examples) {
   for (const Example& example : examples) {

@@ -31,6 +31,9 @@ struct Example {
 /// In Example::ops: the rule must leave the graph alone.
 inline constexpr const char* kUnchanged = nullptr;
 
+/// The whole graph, for tests that check more than its operators.
+std::string graph_text(const Example& example);
+
 /// Runs `rule` alone on each example, and checks that the results stay the same.
 void check_examples(std::string_view rule, std::initializer_list<Example> examples);
 

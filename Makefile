@@ -76,8 +76,7 @@ bench: program ## Measure everything in docs/benchmarks.md
 	bench/run
 
 docs: program ## Write the pages that come from the code
-	python tools/passes_page.py build/onnx-opt docs/passes.md
-	build/onnx-opt operators >docs/operators.md
+	python tools/write_docs.py build/onnx-opt
 
 lint: env ## Check formatting, Python types, scripts and workflows, in all files or FILES
 	tools/lint $(FILES)

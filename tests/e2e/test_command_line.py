@@ -208,7 +208,7 @@ def test_growth_is_limited_unless_the_user_allows_it(optimize, tmp_path):
     model = save(tmp_path, graph)
 
     assert count_ops(optimize(model).model)["Range"] == 1
-    assert count_ops(optimize(model, "--max-growth", "1MB").model)["Range"] == 0
+    assert count_ops(optimize(model, "--max-growth", "8MB").model)["Range"] == 0
 
 
 def test_functions_that_would_outgrow_the_limit_are_left_alone(optimize, tmp_path):

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from oracle import CORPUS, ROOT
-from passes_page import passes_page
+from write_docs import pages
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -42,8 +42,9 @@ def test_commands_run(page, program, desk):
         subprocess.run(command, shell=True, check=True, cwd=desk, env={"PATH": path})
 
 
-def test_python_examples_run(program, desk):
-    script = "".join(blocks(ROOT / "docs/python.md", "python"))
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_python_examples_run(page, program, desk):
+    script = "".join(blocks(ROOT / page, "python"))
     variables = {"PYTHONPATH": str(ROOT / "python"), "ONNX_OPT": str(program)}
 
     subprocess.run([sys.executable, "-c", script], check=True, cwd=desk, env=variables)
@@ -70,5 +71,10 @@ def test_every_option_is_documented(cli, command):
     assert options(cli(command, "--help").stdout) <= options(page)
 
 
-def test_the_list_of_passes_is_current(program):
-    assert (ROOT / "docs/passes.md").read_text() == passes_page(program), "run make docs"
+def test_generated_pages_are_current(program):
+    def without_errors(text):
+        """Rounding errors depend on the processor."""
+        return re.sub(r"largest error .*", "", text)
+
+    for path, content in pages(program).items():
+        assert without_errors(path.read_text()) == without_errors(content), "run make docs"

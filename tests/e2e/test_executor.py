@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-from oracle import CORPUS, ROOT, TRAPS, count_ops, mismatch, open_session
+from oracle import CORPUS, TRAPS, count_ops, mismatch, open_session
 
 RANDOM_OPERATORS = {"RandomNormalLike", "RandomUniform"}
 MODELS = {
@@ -142,8 +142,3 @@ def test_graph(cli, tmp_path, opset, inputs, nodes):
     rng = np.random.default_rng(0)
     feeds = {port.name: random_feed(port, rng) for port in model.graph.input}
     check_against_onnxruntime(cli, tmp_path / "model.onnx", feeds, tmp_path)
-
-
-def test_operator_page_is_current(cli):
-    page = (ROOT / "docs/operators.md").read_text()
-    assert cli("operators").stdout == page, "run: onnx-opt operators > docs/operators.md"

@@ -78,7 +78,9 @@ std::string failed_checks(const OptimizeResult& result) {
 class Optimization {
  public:
   Optimization(const OptimizeOptions& options, OptimizeResult& result)
-      : options_(options), result_(result), spill_(folder_of(result.after.path)) {}
+      : options_(options),
+        result_(result),
+        spill_(is_stream(result.after.path) ? "" : folder_of(result.after.path)) {}
 
   void run() {
     check_pass_names(options_.only, options_.extra_rules);

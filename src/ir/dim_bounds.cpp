@@ -61,12 +61,55 @@ Bounds atom_bounds(const Atom& atom) {
   return result;
 }
 
+Bounds term_bounds(const Term& term) {
+  Bounds bounds{term.coefficient, term.coefficient};
+  for (const AtomPtr& atom : term.factors) bounds = multiply(bounds, atom_bounds(*atom));
+  return bounds;
+}
+
+// Two quick tests that spare the prover most of its arithmetic.
+
+/// Whether `a - b` may have a lower bound: no term of either that pulls it down is left unmatched.
+bool may_be_bounded_below(const Dim& a, const Dim& b) {
+  const auto is_in = [](const Dim& dim, const Term& term) {
+    return std::ranges::any_of(terms_of(dim), [&](const Term& other) {
+      return std::ranges::equal(term.factors, other.factors, {}, &Atom::hash, &Atom::hash);
+    });
+  };
+  const auto sinks = [&](const Term& t) { return !is_in(b, t) && term_bounds(t).low == kLowest; };
+  const auto soars = [&](const Term& t) { return !is_in(a, t) && term_bounds(t).high == kHighest; };
+  return std::ranges::none_of(terms_of(a), sinks) && std::ranges::none_of(terms_of(b), soars);
+}
+
+/// A multiple has all the atoms of its divisor.
+bool may_be_multiple(const Dim& dim, const Dim& divisor) {
+  return std::ranges::all_of(terms_of(divisor), [&](const Term& term) {
+    return std::ranges::all_of(term.factors,
+                               [&](const AtomPtr& atom) { return contains(dim, *atom); });
+  });
+}
+
+/// Broadcasts nest, layer upon layer, only until the axes that meet in them are known to be equal.
+/// Proofs about such sizes are slow, and are of no use once they are spelled anew.
+bool nests_broadcasts(const Dim& dim, bool in_broadcast = false) {
+  for (const Term& term : terms_of(dim)) {
+    for (const AtomPtr& atom : term.factors) {
+      const bool is_broadcast = atom->kind == Kind::Broadcast;
+      if (in_broadcast && (is_broadcast || atom->kind == Kind::Overflow)) return true;
+      for (const Dim& operand : atom->operands) {
+        if (nests_broadcasts(operand, in_broadcast || is_broadcast)) return true;
+      }
+    }
+  }
+  return false;
+}
+
 class Prover {
  public:
   bool nonnegative(const Dim& goal) {
     const Bounds bounds = bounds_of(goal);
     if (bounds.low >= 0) return true;
-    if (bounds.high < 0 || --steps_ < 0) return false;
+    if (bounds.high < 0 || --steps_ < 0 || nests_broadcasts(goal)) return false;
     return by_facts(goal) || by_factoring(goal) || by_cases(goal);
   }
 
@@ -74,7 +117,8 @@ class Prover {
   bool by_facts(const Dim& goal) {
     for (const AtomPtr& symbol : symbols_of(goal)) {
       for (const Dim& fact : symbol->nonnegative) {
-        if (bounds_of(goal - fact).low >= 0) return true;
+        if (may_be_bounded_below(goal, fact) && bounds_of(goal - fact).low >= 0) return true;
+        if (!may_be_multiple(goal, fact)) continue;
         // A multiple of what is at least 0, or one less than a multiple of what is at least 1.
         for (const int64_t least : {0, 1}) {
           const auto multiplier = exact_div(goal + least, fact + least);
@@ -157,11 +201,7 @@ bool tighten(const Atom& atom, int64_t coefficient, int64_t offset) {
 
 Bounds bounds_of(const Dim& dim) {
   Bounds sum{dim.offset(), dim.offset()};
-  for (const Term& term : terms_of(dim)) {
-    Bounds bounds{term.coefficient, term.coefficient};
-    for (const AtomPtr& atom : term.factors) bounds = multiply(bounds, atom_bounds(*atom));
-    sum = add(sum, bounds);
-  }
+  for (const Term& term : terms_of(dim)) sum = add(sum, term_bounds(term));
   return sum;
 }
 
@@ -178,6 +218,8 @@ bool record_nonnegative(const Dim& dim) {
       tighten(*terms[0].factors[0], terms[0].coefficient, dim.offset())) {
     return true;
   }
+  if (nests_broadcasts(dim)) return false;
+
   // An upper bound on a sum bounds each part. Other facts help only goals that have all their
   // symbols, so the youngest keeps them and the older ones have room for more.
   const auto is_subtracted = [](const Term& term) { return term.coefficient < 0; };

@@ -51,18 +51,17 @@ Dim divide_by_positive(const Dim& dividend, int64_t divisor) {
 Dim combine(Kind kind, const Dim& a, const Dim& b, bool (*absorbs)(const Dim&, const Dim&)) {
   if (a == b || absorbs(a, b)) return a;
   if (absorbs(b, a)) return b;
-  Dims kept;
-  const auto add = [&](const Dim& operand) {
-    const auto covers = [&](const Dim& other) {
-      return other == operand || absorbs(other, operand);
-    };
-    if (std::any_of(kept.begin(), kept.end(), covers)) return;
+  const auto operands_of = [&](const Dim& side) {
+    const Atom* nested = as_atom(side, kind);
+    return nested ? nested->operands : Dims{side};
+  };
+  // Proofs are costly, and the operands of one side were compared when it was made.
+  Dims kept = operands_of(a);
+  for (const Dim& operand : operands_of(b)) {
+    const auto covers = [&](const Dim& other) { return absorbs(other, operand); };
+    if (std::ranges::count(kept, operand) > 0 || std::ranges::any_of(kept, covers)) continue;
     std::erase_if(kept, [&](const Dim& other) { return absorbs(operand, other); });
     kept.push_back(operand);
-  };
-  for (const Dim& side : {a, b}) {
-    const Atom* nested = as_atom(side, kind);
-    for (const Dim& operand : nested ? nested->operands : Dims{side}) add(operand);
   }
   if (kept.size() == 1) return kept[0];
   std::sort(kept.begin(), kept.end());
@@ -88,6 +87,8 @@ bool decides_broadcast(const Dim& a, const Dim& b) {
   if (terms_of(a).size() != 1 || a.offset() != 0) return false;
   const Term& term = terms_of(a)[0];
   if (term.coefficient != 1) return true;
+  const auto is_in_a = [&](const AtomPtr& symbol) { return contains(a, *symbol); };
+  if (!std::ranges::all_of(symbols_of(b), is_in_a)) return false;
   const auto one_for_factors = [&](const AtomPtr& atom) -> std::optional<Dim> {
     const auto is_atom = [&](const AtomPtr& factor) { return dim_of(factor) == dim_of(atom); };
     const bool is_factor = std::any_of(term.factors.begin(), term.factors.end(), is_atom);

@@ -5,6 +5,7 @@
 #include "patterns/mask/diagonals.hpp"
 #include "patterns/mask/families.hpp"
 #include "patterns/mask/interval.hpp"
+#include "patterns/matmul/product.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -45,18 +46,20 @@ bool has_no_hidden_row(const Value& logits, int depth = kMaxDepth) {
 std::vector<const Node*> way_to_context(const Value& probabilities) {
   std::vector<const Node*> nodes;
   const Value* value = &probabilities;
-  const auto take = [&](std::string_view full_ops) {
+  const auto take = [&](std::string_view full_ops, size_t index = 0) {
     const Node* reader = private_reader(*value, full_ops);
-    if (!reader || reader->input(0) != value) return false;
+    if (!reader || reader->input(index) != value) return false;
     nodes.push_back(reader);
     value = reader->output();
     return true;
   };
   take("Cast");
   take(kReshapeOps);
-  if (value->rank() < 1 || value->dim(-1) != probabilities.dim(-1) || !is_float(value->dtype) ||
-      !take("MatMul"))
+  if (value->rank() < 2 || value->dim(-1) != probabilities.dim(-1) || !is_float(value->dtype))
     return {};
+  const bool swapped = take("Transpose");
+  if (swapped && permutation_of(*nodes.back()) != swap_last_two(value->rank())) return {};
+  if (!take("MatMul", swapped ? 1 : 0)) return {};
   while (take(kLayoutOps)) continue;
   return nodes;
 }
@@ -71,10 +74,12 @@ Outcome take_guard_off(const Node& guard, const Node& softmax, Patch& patch) {
   const Value* value = guard.input(2);
   if (has_no_hidden_row(*softmax.input(0))) return patch.replace(guard.output(), value);
 
+  const Value* original = guard.output();
   for (const Node* node : way) {
     Inputs inputs = inputs_of(*node);
-    inputs[0] = value;
+    std::ranges::replace(inputs, original, value);
     value = patch.copy_of(*node, inputs).output();
+    original = node->output();
   }
   const Value* zero = patch.scalar(way.back()->output()->dtype, 0);
   return patch.replace(way.back()->output(),

@@ -116,6 +116,15 @@ Roles roles_of(const Term& left, const Term& right, const Term& result) {
   return roles;
 }
 
+/// Whether `weights` are probabilities, and only a mask could have made them outnumber `values`.
+bool weighs_masked_keys(const Term& weights, const Term& values, const std::string& summed) {
+  const Value* source = weights.value;
+  if (const Node* guard = produced_by(source, "Where")) source = guard->input(2);
+  if (summed.size() != 1 || !produced_by(source, "Softmax")) return false;
+  const Dim &masked = weights.size(summed[0]), &keys = values.size(summed[0]);
+  return !keys.is_constant() && broadcast_of(masked, keys) == masked;
+}
+
 Outcome lower_product(const Term& left, const Term& right, const Term& result, Patch& patch) {
   const Roles roles = roles_of(left, right, result);
   const size_t shared = roles.batch.size() + roles.summed.size();
@@ -126,7 +135,10 @@ Outcome lower_product(const Term& left, const Term& right, const Term& result, P
                    "it does not sum over exactly the axes that both operands have");
   }
   if (left.sizes(roles.summed) != right.sizes(roles.summed)) {
-    return decline("may-broadcast", "a summed axis may have size 1 in one operand only");
+    if (!weighs_masked_keys(left, right, roles.summed) &&
+        !weighs_masked_keys(right, left, roles.summed))
+      return decline("may-broadcast", "a summed axis may have size 1 in one operand only");
+    patch.assume("attention's mask is no longer than its keys");
   }
 
   // The left operand's other axes go in front, where MatMul broadcasts the right one over them.

@@ -33,6 +33,12 @@ Dim without_nonzero_factors(const Dim& zero) {
   return exact_div(zero, dim_of(nonzero)).value_or(zero);
 }
 
+Dim positive_terms(const Dim& dim) {
+  Dim sum = 0;
+  for (const Term& term : terms_of(dim)) sum = sum + (term.coefficient > 0 ? dim_of(term) : 0);
+  return sum;
+}
+
 std::vector<AtomPtr> symbols_only_in(const Dim& dim, const Dim& other) {
   std::vector<AtomPtr> symbols = symbols_of(dim);
   std::erase_if(symbols, [&](const AtomPtr& symbol) { return contains(other, *symbol); });
@@ -75,7 +81,12 @@ void SizeFacts::require_equal(const Dim& left, const Dim& right) {
   if (!solved) constraints_.insert({Kind::Equal, a, b});
   if (solved && parts_of_a.size() + parts_of_b.size() == 2) return;
   for (const Dim& x : parts_of_a) {
-    for (const Dim& y : parts_of_b) meet(x, y, are_equal, false);
+    for (const Dim& y : parts_of_b) {
+      // Terms that both sides have would hide the namesakes in the others.
+      const Dim surplus = positive_terms(x - y);
+      meet(x, y, are_equal, false);
+      meet(surplus, surplus - (x - y), are_equal, false);
+    }
   }
 }
 

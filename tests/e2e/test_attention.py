@@ -26,7 +26,9 @@ def test_spelling(optimize, tmp_path, seed):
     for target in ("onnxruntime", "onnx") if has_standard else ("onnxruntime",):
         result = optimize(original, "--no-verify", "--target", target)
         onnx.checker.check_model(result.model)
-        assert count_fused_attention(result.model) == 1, result.report["missed"]
+        assert count_fused_attention(result.model) == 1, [
+            m for m in result.report["missed"] if m["fusion"]
+        ]
         assert count_ops(result.model)["RotaryEmbedding"] == 2 * (spelling.rotary != "none")
         for level in (AS_WRITTEN, AS_DEPLOYED):
             check_results(original, result.model, feeds, level)

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/operands.hpp"
+#include "patterns/common/nodes.hpp"
 #include "patterns/mask/interval.hpp"
 #include "rewrite/rule.hpp"
 #include "shape/view.hpp"
@@ -197,11 +197,8 @@ OrDecline<SoftmaxBlock> find_softmax_block(const Node& softmax) {
   if (scores->b->constant || context->b->constant)
     return decline("constant-operand", "the keys or the values are weights, not activations");
 
-  const int64_t rank = softmax.input(0)->rank();
-  const bool flattens = softmax.opset() < 13;
-  const auto axis = normalized_axis(softmax.int_attr("axis", flattens ? 1 : -1), rank);
-  const bool swapped = !flattens && axis == rank - 2;
-  if (axis != rank - 1 && !swapped)
+  const bool swapped = normalizes_columns(softmax);
+  if (!swapped && !normalizes_rows(softmax))
     return decline("softmax-axis", "the Softmax does not normalize over the keys alone");
 
   SoftmaxBlock block{.scores = *scores, .path = before, .context = *context};

@@ -79,6 +79,11 @@ bool normalizes_rows(const Node& softmax) {
          normalized_axis(softmax.int_attr("axis", softmax.opset() < 13 ? 1 : -1), rank) == rank - 1;
 }
 
+bool normalizes_columns(const Node& softmax) {
+  const int64_t rank = softmax.input(0)->rank();
+  return softmax.opset() >= 13 && normalized_axis(softmax.int_attr("axis", -1), rank) == rank - 2;
+}
+
 bool has_one_element(const Value& value) {
   return value.shape && std::ranges::all_of(*value.shape, [](const Dim& dim) { return dim == 1; });
 }

@@ -37,6 +37,8 @@ bool same_shape(const Value& a, const Value& b);
 bool broadcasts_to(const Value& operand, const Value& x);
 /// Whether a Softmax or LogSoftmax provably works on the last axis alone.
 bool normalizes_rows(const Node& softmax);
+/// Likewise, on the last axis but one.
+bool normalizes_columns(const Node& softmax);
 /// Whether the shape is known and has no axis other than 1.
 bool has_one_element(const Value& value);
 

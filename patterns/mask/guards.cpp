@@ -10,15 +10,15 @@
 namespace onnx_opt {
 namespace {
 
-constexpr int kMaxDepth = 8;
+// With `swapped`, what the Softmax normalizes runs along the last axis but one.
 
 /// Whether each row of the mask, added to finite scores, leaves a finite one. In float16 a score
 /// can push a large finite mask over the edge.
-bool leaves_a_finite_score(const Value& mask) {
+bool leaves_a_finite_score(const Value& mask, bool swapped) {
   constexpr double kSafeInFloat16 = -30000;
   const double low = interval_of(mask).low;
   if (mask.dtype == DType::Float16 ? low >= kSafeInFloat16 : std::isfinite(low)) return true;
-  const std::optional<Diagonals> form = diagonals_of(mask);
+  const std::optional<Diagonals> form = swapped ? std::nullopt : diagonals_of(mask);
   return form && form->edges.size() == 1 && form->values[0] == 0 && provably_le(0, form->edges[0]);
 }
 
@@ -29,21 +29,21 @@ bool is_bare_product(const Value& value) {
 }
 
 /// Whether no row of `logits` is all -inf, given finite scores.
-bool has_no_hidden_row(const Value& logits, int depth = kMaxDepth) {
+bool has_no_hidden_row(const Value& logits, bool swapped) {
   if (is_bare_product(logits)) return true;
   const Node* node = logits.producer();
-  if (!node || depth == 0) return false;
-  if (node->is("Cast") && bit_width(logits.dtype) >= bit_width(node->input(0)->dtype))
-    return has_no_hidden_row(*node->input(0), depth - 1);
+  if (!node) return false;
+  if (node->is("Cast") && bit_width(logits.dtype) > bit_width(node->input(0)->dtype))
+    return has_no_hidden_row(*node->input(0), swapped);
   if (!node->is("Add")) return false;
   const Value &a = *node->input(0), &b = *node->input(1);
-  return (is_bare_product(a) && leaves_a_finite_score(b)) ||
-         (is_bare_product(b) && leaves_a_finite_score(a));
+  return (is_bare_product(a) && leaves_a_finite_score(b, swapped)) ||
+         (is_bare_product(b) && leaves_a_finite_score(a, swapped));
 }
 
 /// The nodes from `probabilities` through the MatMul that sums over their rows, and on through
 /// whatever rearranges its result. Empty if there is no such MatMul.
-std::vector<const Node*> way_to_context(const Value& probabilities) {
+std::vector<const Node*> way_to_context(const Value& probabilities, bool swapped) {
   std::vector<const Node*> nodes;
   const Value* value = &probabilities;
   const auto take = [&](std::string_view full_ops, size_t index = 0) {
@@ -54,11 +54,13 @@ std::vector<const Node*> way_to_context(const Value& probabilities) {
     return true;
   };
   take("Cast");
-  take(kReshapeOps);
+  if (!swapped) take(kReshapeOps);
   if (value->rank() < 2 || value->dim(-1) != probabilities.dim(-1) || !is_float(value->dtype))
     return {};
-  const bool swapped = take("Transpose");
-  if (swapped && permutation_of(*nodes.back()) != swap_last_two(value->rank())) return {};
+  if (take("Transpose")) {
+    if (permutation_of(*nodes.back()) != swap_last_two(value->rank())) return {};
+    swapped = !swapped;
+  }
   if (!take("MatMul", swapped ? 1 : 0)) return {};
   while (take(kLayoutOps)) continue;
   return nodes;
@@ -67,12 +69,13 @@ std::vector<const Node*> way_to_context(const Value& probabilities) {
 /// A row of NaN makes a row of NaN in the product, which is far smaller than the scores.
 Outcome take_guard_off(const Node& guard, const Node& softmax, Patch& patch) {
   if (!guard.output()->shape || !same_shape(*guard.output(), *guard.input(2))) return no_match();
-  const std::vector<const Node*> way = way_to_context(*guard.output());
-  if (way.empty() || !normalizes_rows(softmax))
+  const bool swapped = normalizes_columns(softmax);
+  const std::vector<const Node*> way = way_to_context(*guard.output(), swapped);
+  if (way.empty() || !(swapped || normalizes_rows(softmax)))
     return decline("no-product", "no product sums over the rows of '{}'", guard.output()->name);
   patch.assume("attention's scores and values are finite before they are masked");
   const Value* value = guard.input(2);
-  if (has_no_hidden_row(*softmax.input(0))) return patch.replace(guard.output(), value);
+  if (has_no_hidden_row(*softmax.input(0), swapped)) return patch.replace(guard.output(), value);
 
   const Value* original = guard.output();
   for (const Node* node : way) {

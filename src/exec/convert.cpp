@@ -71,6 +71,20 @@ std::array<float, 256> values_of_codes(DType type) {
   return values;
 }
 
+/// For integers narrower than a byte. ONNX leaves the result open for a float that they cannot
+/// hold, and its own reference wraps or gives 0 depending on the version of ml_dtypes.
+template <class Real>
+void require_in_range(std::span<const Real> values, DType type) {
+  const int codes = 1 << bit_width(type);
+  const int lowest = is_signed(type) ? -codes / 2 : 0;
+  for (const Real value : values) {
+    if (value <= lowest - 1 || value >= lowest + codes) {
+      fail<Unsupported>("{} is outside the range of {}, so ONNX does not define its conversion",
+                        value, dtype_name(type));
+    }
+  }
+}
+
 template <class Carrier>
 class Conversion {
  public:
@@ -114,6 +128,9 @@ class Conversion {
     if (done) return;
     const int bits = bit_width(to_);
     const bool to_float = is_float(to_);
+    if constexpr (std::is_floating_point_v<Carrier>) {
+      if (!to_float && to_ != DType::Bool) require_in_range(std::span(chunk, count), to_);
+    }
     for (int64_t i = 0; i < count; ++i) {
       const int code = to_ == DType::Bool ? chunk[i] != 0
                        : to_float ? small_float_code(to_, static_cast<double>(chunk[i]), rounding_)

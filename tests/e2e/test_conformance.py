@@ -1,6 +1,7 @@
 """The operator tests of the installed onnx package, run through `onnx-opt run`."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +15,8 @@ RANDOM = ("training_dropout", "bernoulli", "random")
 # What the executor lacks. A case that uses none of these must pass.
 LACKING_OPERATORS = {"ImageDecoder", "RegexFullMatch"}
 LACKING_DOMAINS = {"ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training"}
-LACKING_CASES = {"test_scan_sum"}  # Scan at opset 8
+# Scan at opset 8, and casts of floats that are out of range, whose result ONNX leaves open.
+LACKING_CASES = re.compile(r"test_scan_sum|test_cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?")
 
 
 def load_array(path):
@@ -24,7 +26,7 @@ def load_array(path):
 def may_be_refused(case, graph):
     # `run` reads and writes tensors only, not sequences or optionals.
     return (
-        case.name in LACKING_CASES
+        LACKING_CASES.fullmatch(case.name)
         or any(not port.type.HasField("tensor_type") for port in (*graph.input, *graph.output))
         or any(
             node.op_type in LACKING_OPERATORS or node.domain in LACKING_DOMAINS

@@ -347,10 +347,10 @@ def test_runs_on_a_processor_without_avx(program, tmp_path):
     emulated = ["qemu-x86_64", "-cpu", "Nehalem", program]
     assert "SSE2" in subprocess.check_output([*emulated, "--version"], text=True)
     feeds = write_model(side_by_side(40_000), tmp_path)
-    subprocess.run([*emulated, *run_arguments(tmp_path)], check=True)
+    subprocess.run([*emulated, *run_arguments(tmp_path), "--quiet"], check=True)
     check_against_onnx_runtime(tmp_path, feeds)
 
-    case, optimized = CORPUS["seed_gpt2_past"], tmp_path / "optimized.onnx"
+    case, optimized = CORPUS["gpt2_past"], tmp_path / "optimized.onnx"
     subprocess.run([*emulated, case.model, optimized, "--require", "verified"], check=True)
     check_results(case.model, optimized, case.feeds())
 

@@ -99,6 +99,14 @@ TEST_CASE("strings and packed types can be moved") {
             .to_ints() == Ints{3, 6});
 }
 
+TEST_CASE("a float is cast to a 4-bit integer only if that can hold it") {
+  constexpr std::string_view kThereAndBack = "n = Cast<to=22>(x) y = Cast<to=7>(n)";
+  CHECK(result_of("float[3] x = {-8, -1, 7}", kThereAndBack).to_ints() == Ints{-8, -1, 7});
+  CHECK_THROWS_AS(result_of("float[1] x = {8}", kThereAndBack), Unsupported);
+  CHECK_THROWS_AS(result_of("float[1] x = {-1}", "y = Cast<to=21>(x)"), Unsupported);
+  CHECK(result_of("int64[1] x = {8}", kThereAndBack).to_ints() == Ints{-8});
+}
+
 TEST_CASE("every code of a small float survives a round trip") {
   for (const DType type : {DType::Float8E4M3FN, DType::Float8E4M3FNUZ, DType::Float8E5M2,
                            DType::Float8E5M2FNUZ, DType::Float8E8M0, DType::Float4E2M1}) {
@@ -123,7 +131,7 @@ TEST_CASE("results do not depend on the number of threads") {
            "y = Gather<axis=1>(x, picks)",
            "y = Concat<axis=2>(x, x)",
            "m = ReduceMax(x, outer) c = Less(x, m) y = Where(c, x, m)",
-           "y = Cast<to=22>(x)",
+           "t = Tanh(x) n = Round(t) y = Cast<to=22>(n)",
            "y = Sin(x)",
            "y = CumSum(x, one)",
            "y = Resize<mode=\"cubic\">(x, \"\", scales)",
@@ -132,6 +140,50 @@ TEST_CASE("results do not depend on the number of threads") {
     CAPTURE(nodes);
     const std::string graph = text("x = RandomNormal<shape=[37,41,203]>() {}", nodes);
     CHECK((result_of(kConstants, graph, 1) == result_of(kConstants, graph, 3)));
+  }
+}
+
+TEST_CASE("the tuned kernels share their work among threads") {
+  constexpr std::string_view kOperandNodes = R"(
+    x = RandomNormal<shape=[1,150,192]>()  w = RandomNormal<shape=[192,576]>()
+    row = RandomNormal<shape=[1,192]>()  gamma = RandomNormal<shape=[192]>()
+    bias = RandomNormal<shape=[576]>()  image = RandomNormal<shape=[1,130,24,24]>()
+    channels = RandomNormal<shape=[130]>()  square = RandomNormal<shape=[130,130,3,3]>()
+    point = RandomNormal<shape=[70,130,1,1]>()  depthwise = RandomNormal<shape=[130,1,3,3]>())";
+  const Model operands = model_of("", text("{} y = Identity(x)", kOperandNodes));
+  NamedTensors feeds;
+  Session(operands).run({}, [&](const Node& node, std::span<const Tensor> results, double) {
+    feeds.push_back({node.output()->name, results[0]});
+  });
+  for (const char* node : {
+           "MatMul(x, w)",
+           "MatMul(row, w)",
+           "com.microsoft.FusedMatMul<transB=1>(image, image)",
+           "com.microsoft.Attention<num_heads=3,unidirectional=1,scale=0.001>(x, w, bias)",
+           "com.microsoft.MultiHeadAttention<num_heads=1>(x, x, x)",
+           "com.microsoft.SkipLayerNormalization(x, x, gamma)",
+           "com.microsoft.BiasGelu(x, gamma)",
+           "Conv<pads=[1,1,1,1]>(image, square, channels)",
+           "Conv<strides=[2,2]>(image, square)",
+           "Conv(image, point)",
+           "Conv<group=130>(image, depthwise)",
+           "ConvTranspose<strides=[2,2]>(image, square)",
+           "MaxPool<kernel_shape=[3,3]>(image)",
+           "InstanceNormalization(image, channels, channels)",
+           "Softmax<axis=1>(image)",
+           "Transpose<perm=[0,2,3,1]>(image)",
+           "Add(image, image)",
+       }) {
+    CAPTURE(node);
+    const Model model = parse_model(
+        text("g (x, w, row, gamma, bias, image, channels, square, point, depthwise) => (y) "
+             "{{ y = {} }}",
+             node),
+        21);
+    const auto values_on = [&](int threads) {
+      return Session(model, {.threads = threads}).run(feeds).at(0).tensor;
+    };
+    CHECK((values_on(1) == values_on(4)));
   }
 }
 

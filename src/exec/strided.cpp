@@ -112,6 +112,18 @@ bool is_dense(const Ints& dims, const Ints& strides) {
   return true;
 }
 
+/// Whether a copy is quicker along the last axis but one, as in DepthToSpace, where the last has
+/// two elements.
+bool has_short_runs(const Ints& dims, std::span<const Ints> strides) {
+  constexpr int64_t kShort = 4;
+  constexpr int64_t kLong = 8;
+  if (dims.size() < 2 || dims.back() > kShort || dims[dims.size() - 2] < kLong) return false;
+  const auto continues = [&](const Ints& steps) {
+    return steps[dims.size() - 2] == steps.back() * dims.back();
+  };
+  return !std::ranges::all_of(strides, continues);
+}
+
 bool is_packed(DType type) { return type != DType::String && bit_width(type) < 8; }
 
 Tensor copy_string_view(const KernelCall& call, const Tensor& source, const Ints& dims,
@@ -155,8 +167,14 @@ void copy_region(const KernelCall& call, const Ints& dims, const Tensor& source,
   const auto width = static_cast<int64_t>(element_size(source.dtype()));
   const std::byte* input = source.bytes().data();
   std::byte* output = target.mutable_bytes().data();
-  const std::array strides{from.strides, to.strides};
-  for_each_run(call, dims, strides, 1, [&](const Run& run) {
+  Ints order = dims;
+  std::array strides{from.strides, to.strides};
+  if (has_short_runs(dims, strides)) {
+    for (Ints* axes : {&order, &strides[0], &strides[1]}) {
+      std::iter_swap(axes->end() - 2, axes->end() - 1);
+    }
+  }
+  for_each_run(call, order, strides, 1, [&](const Run& run) {
     copy_run(input + (from.offset + run.offset[0]) * width, run.step[0],
              output + (to.offset + run.offset[1]) * width, run.step[1], run.length, width);
   });

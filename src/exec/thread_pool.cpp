@@ -21,6 +21,20 @@ constexpr int64_t kMinChunkCost = 16384;
 /// for the next one for this long before they sleep.
 constexpr std::chrono::microseconds kLinger{300};
 
+/// Whether `condition` comes true within kLinger. This never yields: on a busy machine that would
+/// give the core away for milliseconds, in which hundreds of loops go by.
+template <class Condition>
+bool comes_true_soon(const Condition& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + kLinger;
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+  }
+  return true;
+}
+
 int available_cores() {
 #ifdef __linux__
   // Unlike hardware_concurrency(), this follows taskset and a container's CPU set.
@@ -83,7 +97,7 @@ class ThreadPool::Helpers {
     wake();
     job.work();
     current_ = nullptr;
-    while (inside_ > 0) std::this_thread::yield();
+    while (!comes_true_soon([this] { return inside_ == 0; })) std::this_thread::yield();
     busy_ = false;
   }
 
@@ -99,7 +113,7 @@ class ThreadPool::Helpers {
   void serve() {
     uint64_t seen = 0;
     while (true) {
-      while (next_job_comes(seen)) {
+      while (comes_true_soon([&] { return generation_ != seen; })) {
         seen = generation_;
         ++inside_;
         if (Job* job = current_) job->work();
@@ -110,15 +124,6 @@ class ThreadPool::Helpers {
       if (generation_ == seen) return;
       ++awake_;
     }
-  }
-
-  bool next_job_comes(uint64_t seen) const {
-    const auto deadline = std::chrono::steady_clock::now() + kLinger;
-    while (generation_ == seen) {
-      if (std::chrono::steady_clock::now() > deadline) return false;
-      std::this_thread::yield();
-    }
-    return true;
   }
 
   int count_;

@@ -9,6 +9,8 @@ namespace onnx_opt {
 
 /// The rows of a product that are computed together, in registers.
 inline constexpr int64_t kTileRows = 6;
+/// The panels that a product of one row reads side by side.
+inline constexpr int64_t kStreams = 4;
 /// Winograd's F(4x4, 3x3) turns 6x6 inputs into 4x4 outputs with 36 multiplications.
 inline constexpr int64_t kWinogradOutput = 4;
 inline constexpr int64_t kWinogradInput = 6;

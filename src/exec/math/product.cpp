@@ -36,9 +36,9 @@ class BlockedProduct {
     block_depth_ = !streamed ? packed_depth(depth)
                              : even_share(depth, in_place_ ? kInPlaceDepth : kShallowDepth);
     const int64_t fitting = kBlockBytes / sizeof(T) / block_depth_;
-    block_columns_ = even_share(columns_, fitting, loops_.panel);
+    block_columns_ = even_share(columns_, fitting, loops_.panel * (rows_ == 1 ? kStreams : 1));
     block_rows_ = even_share(rows_, kBlockRows, kTileRows);
-    if (threads > 1) split_further(streamed ? threads : 4 * threads);
+    if (threads > 1) split_further(streamed || rows_ == 1 ? threads : 4 * threads);
   }
 
   int64_t parts() const { return divide_up(rows_, block_rows_) * column_parts(); }

@@ -6,7 +6,7 @@
 namespace onnx_opt::tuned {
 namespace {
 
-constexpr int64_t kTileQueries = 8 * kTileRows;
+constexpr int64_t kTileQueries = 16 * kTileRows;
 /// A block of keys or of values has about this many elements, within the limits below.
 constexpr int64_t kBlockElements = 16384;
 constexpr int64_t kFewestBlockKeys = 128;
@@ -16,6 +16,13 @@ constexpr int64_t kMostBlockKeys = 512;
 /// above kUnmasked. Milder masks, such as -10000, can be outweighed, so they skip nothing.
 constexpr float kMasked = -1e30F;
 constexpr float kUnmasked = -1e20F;
+
+/// The rows of one head lie too far apart for the processor to foresee them.
+template <class T>
+void prefetch(const T* row, int64_t count) {
+  constexpr int64_t kLine = 64 / sizeof(T);
+  for (int64_t i = 0; i < count; i += kLine) __builtin_prefetch(row + i, 0, 2);
+}
 
 /// The keys and values of one head, each block packed when a tile first needs it.
 template <class T>
@@ -35,9 +42,14 @@ class PackedHead {
 
   int64_t block_keys() const { return block_keys_; }
 
-  /// Sets `b` to the transposed keys, from `first`, which is the start of a panel.
+  /// Sets `b` to the transposed keys, from `first`, which is the start of a panel. A long head does
+  /// not fit the second-level cache, so each product fetches the operand of the next.
   void read_keys(int64_t first, BlockProduct<T>& product) {
     product.b = block(first) + first % block_keys_ * key_.columns;
+    if (held_.size() > 1) {
+      product.upcoming = block(first) + key_block_size_;
+      product.upcoming_size = block_size_ - key_block_size_;
+    }
     product.b_depth_stride = loops<T>().panel;
     product.b_panel_stride = key_.columns * loops<T>().panel;
   }
@@ -46,6 +58,10 @@ class PackedHead {
     product.b = block(first) + key_block_size_ + first % block_keys_ * loops<T>().panel;
     product.b_depth_stride = loops<T>().panel;
     product.b_panel_stride = keys_in_block(first) * loops<T>().panel;
+    if (first / block_keys_ + 1 < std::ssize(held_)) {
+      product.upcoming = block(first) + block_size_;
+      product.upcoming_size = key_block_size_;
+    }
   }
 
  private:
@@ -140,8 +156,13 @@ class QueryTile {
       row.begin = job_.window > 0 ? std::clamp<int64_t>(next - job_.window, 0, row.end) : 0;
       row.top = job_.sinks ? job_.sinks[row.head] : std::numeric_limits<T>::lowest();
       row.total = job_.sinks ? 1 : 0;
-      scale_row(job_.query.row(item_, row.head, row.position), job_.scale,
-                queries_.data() + i * job_.query.size, job_.query.size);
+      prefetch(job_.query.row(item_, row.head, row.position), job_.query.size);
+    }
+    T* query = queries_.data();
+    for (const Row& row : rows()) {
+      scale_row(job_.query.row(item_, row.head, row.position), job_.scale, query, job_.query.size);
+      query += job_.query.size;
+      prefetch(job_.result.row(item_, row.head, row.position), job_.value.size);
     }
   }
 

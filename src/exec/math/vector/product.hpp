@@ -29,8 +29,8 @@ class Prefetcher {
   int64_t lines_per_tile_;
 };
 
-/// Rows by Packets registers of a product. Every loop over them is unrolled, or they would live in
-/// memory.
+/// Rows by Packets registers of a product, which may span several panels. Every loop over them is
+/// unrolled, or they would live in memory.
 template <class T, int Rows, int Packets>
 class Tile {
  public:
@@ -44,6 +44,7 @@ class Tile {
     const int64_t a_row = product.a_row_stride;
     const int64_t a_step = product.a_depth_stride;
     const int64_t b_step = product.b_depth_stride;
+    const int64_t b_panel = product.b_panel_stride;
     const char* line = nullptr;
     const int64_t lines = prefetcher.take(product.depth / kUnroll, line);
     int64_t k = 0;
@@ -51,9 +52,9 @@ class Tile {
       __builtin_prefetch(line + fetched * kCacheLine, 0, 2);
 #pragma GCC unroll 1
       for (const int64_t end = k + kUnroll; k < end; ++k)
-        step(a + k * a_step, a_row, b + k * b_step);
+        step(a + k * a_step, a_row, b + k * b_step, b_panel);
     }
-    for (; k < product.depth; ++k) step(a + k * a_step, a_row, b + k * b_step);
+    for (; k < product.depth; ++k) step(a + k * a_step, a_row, b + k * b_step, b_panel);
   }
 
   /// Only a tile of one packet may have fewer `columns` than lanes.
@@ -85,7 +86,7 @@ class Tile {
   static EIGEN_ALWAYS_INLINE void each(Function function) {
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int p = 0; p < Packets; ++p) function(r, p);
     }
   }
@@ -95,9 +96,10 @@ class Tile {
     each([&](int r, int p) { sums_[r][p] = padd(sums_[r][p], term(r, p)); });
   }
 
-  EIGEN_ALWAYS_INLINE void step(const T* a, int64_t a_row, const T* b) {
+  EIGEN_ALWAYS_INLINE void step(const T* a, int64_t a_row, const T* b, int64_t b_panel) {
     each([&](int r, int p) {
-      sums_[r][p] = pmadd(splat(read(a + r * a_row)), load(b + p * kLanes<T>), sums_[r][p]);
+      const T* const from = b + p / kPanelPackets * b_panel + p % kPanelPackets * kLanes<T>;
+      sums_[r][p] = pmadd(splat(read(a + r * a_row)), load(from), sums_[r][p]);
     });
   }
 
@@ -109,15 +111,35 @@ template <class T, int Rows>
                                                    Prefetcher& prefetcher) {
   const T* const a = product.a + row * product.a_row_stride;
   const int64_t panels = product.columns / kPanel<T>;
-  for (int64_t panel = 0; panel < panels; ++panel) {
+  int64_t panel = 0;
+  if constexpr (Rows == 1) {
+    // One row is as fast as `b` arrives from memory, which delivers several streams faster than
+    // one.
+    for (; panel + kStreams <= panels; panel += kStreams) {
+      Tile<T, 1, kStreams * kPanelPackets> tile;
+      tile.add_products(product, a, product.b + panel * product.b_panel_stride, prefetcher);
+      tile.store(product, row, panel * kPanel<T>, kStreams * kPanel<T>);
+    }
+  }
+  for (; panel < panels; ++panel) {
     Tile<T, Rows, kPanelPackets> tile;
     tile.add_products(product, a, product.b + panel * product.b_panel_stride, prefetcher);
     tile.store(product, row, panel * kPanel<T>, kPanel<T>);
   }
-  for (int64_t column = panels * kPanel<T>; column < product.columns; column += kLanes<T>) {
+  int64_t column = panels * kPanel<T>;
+  const T* const last_panel = product.b + panels * product.b_panel_stride;
+  if constexpr (kPanelPackets > 2) {
+    // Heads of 32 features fill half a panel, and single packets would wait for their loads.
+    if (product.columns - column >= kPanel<T> / 2) {
+      Tile<T, Rows, kPanelPackets / 2> tile;
+      tile.add_products(product, a, last_panel, prefetcher);
+      tile.store(product, row, column, kPanel<T> / 2);
+      column += kPanel<T> / 2;
+    }
+  }
+  for (; column < product.columns; column += kLanes<T>) {
     Tile<T, Rows, 1> tile;
-    const T* const b = product.b + panels * product.b_panel_stride + column % kPanel<T>;
-    tile.add_products(product, a, b, prefetcher);
+    tile.add_products(product, a, last_panel + column % kPanel<T>, prefetcher);
     tile.store(product, row, column, product.columns - column);
   }
 }

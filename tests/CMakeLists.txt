@@ -28,3 +28,10 @@ add_layer_tests(passes test_support)
 add_layer_tests(verify test_support)
 add_layer_tests(report)
 add_layer_tests(api)
+
+foreach(build avx2 avx512)
+  if(TARGET loops_${build})
+    add_test(NAME isolation_${build} COMMAND ${CMAKE_COMMAND} -D NM=${CMAKE_NM} -D BUILD=${build}
+      -D OBJECT=$<TARGET_OBJECTS:loops_${build}> -P ${CMAKE_CURRENT_SOURCE_DIR}/exec/isolation.cmake)
+  endif()
+endforeach()

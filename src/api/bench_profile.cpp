@@ -24,7 +24,7 @@ class Ledger {
     const auto stops = [&](const Value& value) {
       return other.has(value.name) || charged_.contains(value.producer());
     };
-    for (const Node* node : cone_of(*values_.at(name), stops).nodes) {
+    for (const Node* node : cone_of({values_.at(name)}, stops).nodes) {
       if (!charged_.insert(node).second) continue;
       ++total.nodes;
       total.seconds += profile_->seconds.at(node);

@@ -10,6 +10,7 @@
 #include "api/input_axes.hpp"
 #include "api/pass_names.hpp"
 #include "api/spelling.hpp"
+#include "api/untried_attention.hpp"
 #include "base/error.hpp"
 #include "io/mapped_file.hpp"
 #include "io/output_file.hpp"
@@ -192,9 +193,12 @@ class Optimization {
   void describe(CheckedRewrite& rewritten) {
     result_.after = summarize(rewritten.model, result_.after.path, {});
     result_.journal = std::move(rewritten.journal);
+    if (!options_.only.empty() || !options_.skip.empty()) {
+      note_untried_attention(rewritten.model, result_.journal);
+    }
     result_.verification = std::move(rewritten.verification);
     result_.rolled_back = std::move(rewritten.rolled_back);
-    result_.requirements = evaluate_requirements(options_.requirements, result_, rewritten.model);
+    result_.requirements = evaluate_requirements(options_.requirements, result_);
     if (options_.verify && wants_html(options_)) {
       announce("measuring the rewrites for the report");
       result_.details =

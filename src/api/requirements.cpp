@@ -6,7 +6,6 @@
 #include "api/option_text.hpp"
 #include "api/spelling.hpp"
 #include "base/error.hpp"
-#include "passes/pipeline.hpp"
 #include "report/numbers.hpp"
 #include "schema/operators.hpp"
 
@@ -34,16 +33,11 @@ RequirementResult verified(const Verification& verification) {
               text("the verification's status is {}{}", status_name(verification.status), reason)};
 }
 
-/// The journal misses the blocks that the attention rules were not let to try (--skip, --target
-/// onnx, a roll-back), so they are shown the output once more.
-RequirementResult attention_fused(const Journal& journal, const Model& output) {
-  Model probe = output.clone();
-  const AttentionCount left = count_attention(run_pipeline(probe, {.only = {"attention"}}));
-  const AttentionCount seen = count_attention(journal);
-  const int64_t unfused = std::max(seen.unfused, left.fused + left.unfused);
+RequirementResult attention_fused(const Journal& journal) {
+  const auto [fused, unfused] = count_attention(journal);
   if (unfused == 0) return {.met = true};
   return {.detail = text("{} of {} stayed unfused", unfused,
-                         counted(seen.fused + unfused, "attention block"))};
+                         counted(fused + unfused, "attention block"))};
 }
 
 RequirementResult operator_count(const Requirement& requirement, const ModelSummary& model) {
@@ -57,10 +51,9 @@ RequirementResult operator_count(const Requirement& requirement, const ModelSumm
   return {.detail = text("the output has {}", counted(found, requirement.op + " node"))};
 }
 
-RequirementResult evaluate(const Requirement& requirement, const OptimizeResult& result,
-                           const Model& output) {
+RequirementResult evaluate(const Requirement& requirement, const OptimizeResult& result) {
   if (requirement.kind == Kind::Verified) return verified(result.verification);
-  if (requirement.kind == Kind::Attention) return attention_fused(result.journal, output);
+  if (requirement.kind == Kind::Attention) return attention_fused(result.journal);
   return operator_count(requirement, result.after);
 }
 
@@ -106,11 +99,10 @@ void check_operator_names(std::span<const Requirement> requirements, const Model
 }
 
 std::vector<RequirementResult> evaluate_requirements(std::span<const Requirement> requirements,
-                                                     const OptimizeResult& result,
-                                                     const Model& output) {
+                                                     const OptimizeResult& result) {
   std::vector<RequirementResult> results;
   for (const Requirement& requirement : requirements) {
-    results.push_back(evaluate(requirement, result, output));
+    results.push_back(evaluate(requirement, result));
     results.back().requirement = requirement.spelling;
   }
   return results;

@@ -29,9 +29,7 @@ Requirement parse_requirement(std::string_view source);
 /// for ever.
 void check_operator_names(std::span<const Requirement> requirements, const Model& model);
 
-/// `result` describes the optimization that gave `output`.
 std::vector<RequirementResult> evaluate_requirements(std::span<const Requirement> requirements,
-                                                     const OptimizeResult& result,
-                                                     const Model& output);
+                                                     const OptimizeResult& result);
 
 }  // namespace onnx_opt

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "base/text.hpp"
@@ -19,7 +20,6 @@ constexpr double kRowHeight = 33;
 constexpr double kBoxGap = 10;
 constexpr double kLetterWidth = 6.6;
 constexpr int kLongestOperator = 32;
-constexpr int kLongestName = 18;
 
 struct Box {
   std::string label;
@@ -33,23 +33,55 @@ struct Box {
   double width() const { return display_width(label) * kLetterWidth + 14; }
 };
 
-/// Sources come before their readers.
-std::vector<Box> boxes_of(std::span<const NodeRecord> nodes) {
-  std::vector<Box> boxes;
-  std::unordered_map<std::string_view, size_t> maker;
-  for (const NodeRecord& node : nodes) {
-    Box box{shortened(printable(node.op), kLongestOperator), join(node.outputs, ", ")};
-    for (const std::string& input : node.inputs) {
-      if (maker.emplace(input, boxes.size()).second) {
-        boxes.push_back({shortened(printable(input), kLongestName), input, true});
-      }
-      box.sources.push_back(maker[input]);
-    }
-    for (const std::string& output : node.outputs) maker[output] = boxes.size();
-    boxes.push_back(std::move(box));
+/// Gives each name a letter of its own: a to z, then a1 and so on.
+class Letters {
+ public:
+  std::string of(std::string_view name) {
+    const size_t index = indices_.emplace(name, indices_.size()).first->second;
+    const auto letter = static_cast<char>('a' + index % 26);
+    return index < 26 ? std::string(1, letter) : text("{}{}", letter, index / 26);
   }
-  return boxes;
-}
+
+ private:
+  std::unordered_map<std::string_view, size_t> indices_;
+};
+
+/// Turns nodes in any order into boxes of which each comes after its sources.
+class BoxMaker {
+ public:
+  BoxMaker(std::span<const NodeRecord> nodes, Letters& letters) : letters_(letters) {
+    for (const NodeRecord& node : nodes) {
+      for (const std::string& output : node.outputs) producers_.emplace(output, &node);
+    }
+    for (const NodeRecord& node : nodes) add(node);
+  }
+
+  std::vector<Box> boxes() && { return std::move(boxes_); }
+
+ private:
+  void add(const NodeRecord& node) {
+    if (!started_.insert(&node).second) return;
+    Box box{shortened(printable(node.op), kLongestOperator), join(node.outputs, ", ")};
+    for (const std::string& input : node.inputs) box.sources.push_back(source_of(input));
+    for (const std::string& output : node.outputs) box_of_value_[output] = boxes_.size();
+    boxes_.push_back(std::move(box));
+  }
+
+  size_t source_of(const std::string& value) {
+    if (const auto producer = producers_.find(value); producer != producers_.end()) {
+      add(*producer->second);
+    }
+    const auto [entry, is_new] = box_of_value_.emplace(value, boxes_.size());
+    if (is_new) boxes_.push_back({letters_.of(value), value, true});
+    return entry->second;
+  }
+
+  Letters& letters_;
+  std::unordered_map<std::string_view, const NodeRecord*> producers_;
+  std::unordered_set<const NodeRecord*> started_;
+  std::unordered_map<std::string_view, size_t> box_of_value_;
+  std::vector<Box> boxes_;
+};
 
 /// Puts each box one row above its highest reader and, as far as there is room, over its readers.
 /// Returns the number of rows.
@@ -157,10 +189,9 @@ class ErrorAxis {
   int highest_ = -4;
 };
 
-}  // namespace
-
-std::string subgraph_drawing(std::span<const NodeRecord> nodes, bool are_new) {
-  std::vector<Box> boxes = boxes_of(nodes.last(std::min(nodes.size(), kMaxDrawnNodes)));
+std::string subgraph_drawing(std::span<const NodeRecord> nodes, bool are_new, Letters& letters) {
+  std::vector<Box> boxes =
+      BoxMaker(nodes.last(std::min(nodes.size(), kMaxDrawnNodes)), letters).boxes();
   if (boxes.empty()) boxes.push_back({"no nodes", "", true});
   const int rows = lay_out(boxes);
   double left = 0;
@@ -178,6 +209,15 @@ std::string subgraph_drawing(std::span<const NodeRecord> nodes, bool are_new) {
       "{4}{5}</svg>",
       are_new ? "after" : "before", right - left, left, (rows - 1) * kRowHeight + kBoxHeight + 2,
       edges, shapes);
+}
+
+}  // namespace
+
+std::string rewrite_drawing(const AppliedRewrite& rewrite) {
+  Letters letters;
+  const std::string before = subgraph_drawing(rewrite.removed, false, letters);
+  const std::string after = subgraph_drawing(rewrite.added, true, letters);
+  return text(R"(<div class="pair">{}<span class="muted">→</span>{}</div>)", before, after);
 }
 
 std::string error_drawing(std::span<const DiffLine> lines) {

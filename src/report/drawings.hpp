@@ -10,8 +10,9 @@
 
 namespace onnx_opt {
 
-/// The nodes, which are in running order, from top to bottom, with the values that they read.
-std::string subgraph_drawing(std::span<const NodeRecord> nodes, bool are_new);
+/// The nodes that a rewrite removed beside those that it added. The values that they read are
+/// letters, the same on both sides.
+std::string rewrite_drawing(const AppliedRewrite& rewrite);
 
 /// The error of each float result that both models have, in running order. Empty if there is none.
 std::string error_drawing(std::span<const DiffLine> lines);

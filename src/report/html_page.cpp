@@ -37,24 +37,31 @@ thead th { border-bottom: 1px solid var(--line); }
   border-radius: 4px; background: color-mix(in srgb, var(--tone) 9%, var(--page)); }
 .verdict h1 { color: var(--tone); }
 .verdict p { margin: 2px 0 0; }
+.tiles { display: flex; flex-wrap: wrap; gap: 12px; margin-bottom: 12px; }
+.tiles div { flex: 1 1 auto; padding: 8px 16px; border-radius: 6px; background: var(--panel); }
+.tiles b { display: block; font-size: 19px; font-weight: 600; }
+.facts th, .facts td { padding-block: 1px; }
+.misses { width: 100%; }
+.misses tr + tr { border-top: 1px solid var(--line); }
 .chart { columns: 2 420px; column-gap: 40px; }
-.chart .row { display: grid; grid-template-columns: 190px 1fr 90px; gap: 8px; align-items: center;
+.chart .row { display: grid; grid-template-columns: 190px 90px 1fr; gap: 10px; align-items: center;
   break-inside: avoid; }
 .bar { height: 6px; margin: 1px 0; border-radius: 0 2px 2px 0; }
 .before { background: var(--before); }
 .after { background: var(--after); }
 .key { display: inline-block; width: 10px; height: 10px; margin-right: 4px; border-radius: 2px; }
-.fusions { display: flex; flex-wrap: wrap; gap: 12px; align-items: flex-start; }
-.fusion { flex: 1 1 auto; max-width: 100%; padding: 12px 16px; border: 1px solid var(--line);
+.fusions { display: flex; flex-wrap: wrap; gap: 12px; }
+.fusion { display: flex; flex-direction: column; flex: 1 1 auto; max-width: 100%; padding: 12px 16px; border: 1px solid var(--line);
   border-radius: 6px; }
-.fusion p { width: 0; min-width: max(100%, 280px); }
-.pair { display: flex; gap: 16px; align-items: center; justify-content: center; }
+.fusion p { width: 0; min-width: max(100%, 220px); }
+.pair { display: flex; flex: 1; gap: 16px; align-items: center; justify-content: center; }
 .pair svg { min-width: 0; height: auto; }
 svg text { fill: var(--ink); font-size: 11px; }
 svg .edge { fill: none; stroke: var(--before); }
 svg .node { fill: var(--panel); stroke: var(--before); }
 svg .new .node { fill: color-mix(in srgb, var(--after) 14%, var(--page)); stroke: var(--after); }
 svg .port .node { fill: var(--page); stroke: none; }
+svg .port text { font-size: 12px; font-style: italic; }
 svg .port text, svg .axis text { fill: var(--muted); }
 svg .axis line { stroke: var(--line); }
 svg circle { fill: var(--after); }
@@ -63,7 +70,9 @@ svg circle.bad { fill: var(--bad); }
 .scroll { max-height: 80vh; overflow: auto; border: 1px solid var(--line); border-radius: 6px; }
 .lines { width: 100%; font: 12px/1.4 ui-monospace, monospace; }
 .lines th, .lines td { padding: 2px 6px; white-space: nowrap; }
-.lines td.name { min-width: 140px; white-space: normal; }
+/* Names differ at their ends, so it is the beginning that is cut off. */
+.lines td.name { width: 50%; max-width: 0; min-width: 120px; overflow: hidden; direction: rtl;
+  text-overflow: ellipsis; }
 .lines thead th { position: sticky; top: 0; background: var(--panel); }
 .lines .removed { --tone: var(--warn); }
 .lines .added { --tone: var(--after); }

@@ -58,12 +58,19 @@ std::string verdict_block(const Verdict& verdict, const std::string& subject,
   return block + "</div>\n";
 }
 
+/// Counts and sizes stand out as tiles, above a table of the rest.
 std::string facts_table(const std::vector<Fact>& facts) {
+  std::string tiles;
   std::string rows;
   for (const auto& [label, content] : facts) {
-    rows += text("<tr><th>{}</th><td>{}</td></tr>\n", label, html_text(with_arrows(content)));
+    const std::string html = html_text(with_arrows(content));
+    if (label == "Nodes" || label == "Size" || label == "Opset" || label == "Attention") {
+      tiles += text("<div><span class=\"muted\">{}</span><b>{}</b></div>\n", label, html);
+    } else {
+      rows += text("<tr><th>{}</th><td>{}</td></tr>\n", label, html);
+    }
   }
-  return "<table>\n" + rows + "</table>\n";
+  return text("<div class=\"tiles\">{}</div><table class=\"facts\">\n{}</table>\n", tiles, rows);
 }
 
 std::string operators_section(const OptimizeResult& result) {
@@ -77,12 +84,13 @@ std::string operators_section(const OptimizeResult& result) {
   std::string rows;
   for (const OperatorChange& change : changes) {
     rows +=
-        text(R"(<div class="row"><span title="{}">{}</span><div>)"
+        text(R"(<div class="row"><span title="{}">{}</span>)"
+             R"(<span class="number">{} → {}</span><div>)"
              R"(<div class="bar before" style="width:{:.1f}%"></div>)"
-             R"(<div class="bar after" style="width:{:.1f}%"></div></div>)"
-             "<span class=\"number\">{} → {}</span></div>\n",
-             html_text(change.op), html_text(without_domain(change.op)), change.before * percent,
-             change.after * percent, count_text(change.before), count_text(change.after));
+             R"(<div class="bar after" style="width:{:.1f}%"></div></div></div>)"
+             "\n",
+             html_text(change.op), html_text(without_domain(change.op)), count_text(change.before),
+             count_text(change.after), change.before * percent, change.after * percent);
   }
   return text(R"(<h2>Operators</h2><p class="muted"><span class="key before"></span>before &nbsp; )"
               "<span class=\"key after\"></span>after</p>\n<div class=\"chart\">\n{}</div>\n",
@@ -93,34 +101,34 @@ std::string fusion_card(const FusionSample& sample) {
   const AppliedRewrite& rewrite = sample.rewrite;
   std::string figures =
       text("{} → {}", counted(std::ssize(rewrite.removed), "node"), rewrite.added.size());
-  if (sample.relative_error) {
-    figures += text(" · error {} · kernel time {} → {}", error_text(*sample.relative_error),
-                    seconds_text(sample.seconds_before.value_or(0)),
-                    seconds_text(sample.seconds_after.value_or(0)));
+  if (sample.relative_error) figures += " · error " + error_text(*sample.relative_error);
+  if (sample.seconds_before && sample.seconds_after) {
+    figures += text("<br>kernel time {} → {}", seconds_text(*sample.seconds_before),
+                    seconds_text(*sample.seconds_after));
   }
   return text(R"(<div class="fusion"><h3>{} <span class="muted">× {}</span></h3>)"
-              R"(<p>{}<br><span class="muted">at {}</span></p>)"
-              "<div class=\"pair\">{}<span class=\"muted\">→</span>{}</div></div>\n",
+              "<p>{}<br><span class=\"muted\">at {}</span></p>{}</div>\n",
               html_text(rewrite.kind), sample.count, figures, html_text(rewrite.node),
-              subgraph_drawing(rewrite.removed, false), subgraph_drawing(rewrite.added, true));
+              rewrite_drawing(rewrite));
 }
 
 std::string fusions_section(const RewriteDetails& details) {
   if (details.fusions.empty()) return "";
+  std::vector<const FusionSample*> largest_first;
+  for (const FusionSample& sample : details.fusions) largest_first.push_back(&sample);
+  std::ranges::stable_sort(largest_first, std::greater(),
+                           [](auto* sample) { return sample->rewrite.removed.size(); });
   std::string cards;
-  for (const FusionSample& sample : details.fusions) cards += fusion_card(sample);
-  const std::string method =
-      details.sizes.empty()
-          ? ""
-          : text(
-                " Errors are shares of the result's scale. Times are those of one run at {}, from "
-                "the nearest results that both models have; <code>onnx-opt bench</code> measures "
-                "real sizes.",
-                html_text(details.sizes));
-  return text(
-      "<h2>Fusions</h2><p class=\"muted\">One of each kind.{}</p>\n"
-      "<div class=\"fusions\">\n{}</div>\n",
-      method, cards);
+  for (const FusionSample* sample : largest_first) cards += fusion_card(*sample);
+  std::string caption = "One of each kind. Point at a node or a letter to see its name.";
+  if (!details.timing_sizes.empty()) {
+    caption += text(
+        " Errors are shares of the result's scale. Times are the executor's at {}, counted from "
+        "the nearest results that both models have.",
+        html_text(details.timing_sizes));
+  }
+  return text("<h2>Fusions</h2><p class=\"muted\">{}</p>\n<div class=\"fusions\">\n{}</div>\n",
+              caption, cards);
 }
 
 std::string depth_section(std::span<const DiffLine> lines) {
@@ -140,15 +148,18 @@ std::string misses_section(const Journal& journal) {
              html_text(miss.first->reason), html_text(miss.first->advice));
   }
   if (rows.empty()) return "<h2>Near misses</h2><p class=\"muted\">None.</p>\n";
-  return "<h2>Near misses</h2><table><thead><tr><th>Fusion</th><th>Times</th><th>Where</th>"
+  return "<h2>Near misses</h2><table "
+         "class=\"misses\"><thead><tr><th>Fusion</th><th>Times</th><th>Where</th>"
          "<th>Why not</th><th>Try</th></tr></thead>\n" +
          rows + "</table>\n";
 }
 
 std::string side_cells(const std::optional<ResultSummary>& side) {
   if (!side) return "<td colspan=\"4\"></td>";
-  return text("<td>{}</td><td>{}</td><td>{}</td><td class=\"name\">{}</td>", type_text(*side),
-              side->fingerprint, html_text(without_domain(side->op)), html_text(side->name));
+  return text(R"(<td>{0}</td><td class="muted">{1}</td><td>{2}</td>)"
+              R"(<td class="name" title="{3}"><bdi>{3}</bdi></td>)",
+              type_text(*side), side->fingerprint, html_text(without_domain(side->op)),
+              html_text(side->name));
 }
 
 std::string line_row(const DiffLine& line, bool is_divergence) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <limits>
 #include <set>
 #include <tuple>
 
@@ -249,14 +250,34 @@ class Aligner {
     return found;
   }
 
+  /// For each result, the first place on the other side that it is known to lead to. Its own
+  /// counterpart can only come before that.
+  std::vector<size_t> places_led_to(const Side& side) const {
+    std::vector<size_t> places(side.pair_of.size(), std::numeric_limits<size_t>::max());
+    for (size_t index = places.size(); index-- > 0;) {
+      const Node* producer = result_of(side, index).value->producer();
+      if (!producer) continue;
+      const Alignment::Pair* pair = alignment_.pair_of(side, index);
+      const size_t place = !pair ? places[index] : &side == &a_ ? pair->b : pair->a;
+      for (const Value* operand : operands_of(*producer)) {
+        const auto source = side.recording->find(operand);
+        if (source) places[*source] = std::min(places[*source], place);
+      }
+    }
+    return places;
+  }
+
   /// After a fault no content matches, so the rest is paired by operator, size and order.
   void pair_by_order() {
+    const std::vector<size_t> limits_in_a = places_led_to(b_);
+    const std::vector<size_t> limits_in_b = places_led_to(a_);
     const Tier alike{.same_operator = true};
     std::unordered_map<size_t, std::deque<size_t>> waiting;
     for (const size_t j : suspects(b_)) waiting[bucket_of(result_of(b_, j), alike)].push_back(j);
     for (const size_t i : suspects(a_)) {
       std::deque<size_t>& queue = waiting[bucket_of(result_of(a_, i), alike)];
-      if (queue.empty()) continue;
+      while (!queue.empty() && limits_in_a[queue.front()] < i) queue.pop_front();
+      if (queue.empty() || limits_in_b[i] < queue.front()) continue;
       if (result_of(a_, i).tensor.size() == result_of(b_, queue.front()).tensor.size()) {
         add(compared_as(i, queue.front(), /*any_order=*/false));
       }
@@ -278,7 +299,6 @@ ResultSummary summary_of(const Side& side, size_t index) {
           .dtype = result.tensor.dtype(),
           .dims = result.tensor.dims(),
           .fingerprint = result.tensor ? side.summaries[index].fingerprint() : "",
-          .seconds = result.seconds,
           .is_output = result.value->is_output()};
 }
 

@@ -45,13 +45,15 @@ class Recovery {
   bool leave_out_culprits(const Journal& journal, const Verification& failure) {
     const size_t trial = failure.trials.size() - 1;
     const size_t number = first_failing_prefix(journal.applied.size(), trial);
-    if (number == 0 || !leave_out(journal.applied[number - 1])) return false;
+    if (number == 0) return false;
     const AppliedRewrite& culprit = journal.applied[number - 1];
+    const Model before = replay(number - 1);
     const Model after = replay(number);
+    if (!leave_out(culprit)) return false;
     const Verification alone = checker_.check(after);
     rolled_back_.push_back(
         {culprit, alone.status == VerificationStatus::Failed ? alone.reason : failure.reason,
-         make_reproducer(replay(number - 1), after, checker_.trial(trial).feeds, options_)});
+         make_reproducer(before, after, checker_.trial(trial).feeds, options_)});
 
     const int convictions = ++convictions_[culprit.kind];
     if (convictions < kConvictionsPerKind) return true;

@@ -46,15 +46,16 @@ struct FusionSample {
   size_t count = 0;
   /// Of the rewrite's result. All three are absent if a later rewrite took that result away.
   std::optional<double> relative_error;
-  /// The kernel time from the nearest results that both models share up to this one.
+  /// The kernel time from the nearest results that both models share up to the rewrite's.
   std::optional<double> seconds_before;
   std::optional<double> seconds_after;
 };
 
 /// What only the HTML report shows.
 struct RewriteDetails {
-  /// The sizes at which all of this was measured.
+  /// The sizes at which results were compared, and those at which fusions were timed.
   std::string sizes;
+  std::string timing_sizes;
   /// Empty if the models did not run.
   std::vector<DiffLine> side_by_side;
   std::vector<FusionSample> fusions;
@@ -73,7 +74,7 @@ struct CheckedRewrite {
 CheckedRewrite rewrite_and_verify(const Model& original, const Pipeline& pipeline,
                                   const VerifyOptions& options = {});
 
-/// Runs both models once more, result by result. Costs about as much as verification.
+/// Runs both models once more, result by result, and times one fusion of each kind.
 RewriteDetails measure_rewrites(const Model& original, const Model& rewritten,
                                 const Journal& journal, const VerifyOptions& options = {});
 

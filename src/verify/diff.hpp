@@ -18,8 +18,6 @@ struct ResultSummary {
   Ints dims;
   /// Four letters that stand for the content, whatever its layout.
   std::string fingerprint;
-  /// How long the producer ran; 0 for all but its first result.
-  double seconds = 0;
   bool is_output = false;
 };
 

@@ -19,7 +19,11 @@ constexpr int kLookBack = 6;
 /// Operators whose results hold elements of their first input and nothing else.
 constexpr std::string_view kMovesElements =
     "Identity|Reshape|Squeeze|Unsqueeze|Flatten|Transpose|Expand|Tile|Slice|Split|Gather|"
-    "GatherND|GatherElements|Pad|Trilu|CastLike|Clip";
+    "GatherND|GatherElements|Pad|Trilu|CastLike|Clip|QuantizeLinear|DequantizeLinear";
+constexpr std::string_view kScatters = "Scatter|ScatterElements|ScatterND";
+/// Operators after which nothing of a mask is left.
+constexpr std::string_view kAbsorbs =
+    "Shape|Size|Softmax|Gemm|Conv|ConvTranspose|ConvInteger|MatMulInteger|LSTM|GRU|RNN";
 constexpr std::string_view kOrders = "Less|LessOrEqual|Greater|GreaterOrEqual";
 constexpr std::string_view kProducts = "MatMul|Einsum|com.microsoft.FusedMatMul";
 
@@ -36,7 +40,7 @@ struct Trace {
   bool met_scores = false;
   /// They have gone through a matrix product, as angles do and masks do not.
   bool is_multiplied = false;
-  /// They have been turned into true and false.
+  /// They have been turned into true and false, counted, or otherwise used up as numbers.
   bool is_tested = false;
 };
 
@@ -159,11 +163,21 @@ class RoleFinder {
     if (trace.is_linear && input_.dtype != DType::Bool) judge_number(trace, node, index);
     if (!is_float_ && node.is("Sin|Cos") && !trace.is_tested) propose(Kind::Position);
     if (trace.is_multiplied || input_.rank() < 2 || input_.dim(-1) == 1) return;
-    if (takes_mask(node, index) || (node.is("Softmax") && trace.met_scores)) {
+    if (takes_mask(node, index) || (node.is("Softmax") && (trace.met_scores || !is_float_))) {
       propose(is_float_ && trace.is_additive ? Kind::AdditiveMask : Kind::KeepMask);
     }
     const bool is_truth = node.is("Cast") && node.output()->dtype == DType::Bool;
-    if (!is_float_ && trace.is_linear && is_truth) propose(Kind::KeepMask);
+    if (!is_float_ && trace.is_linear && (is_truth || weighs_floats(node, index))) {
+      propose(Kind::KeepMask);
+    }
+  }
+
+  /// As in a mean over the tokens that are no padding. Pixels and samples have narrower types.
+  bool weighs_floats(const Node& node, size_t index) const {
+    if (!node.is("Mul") || input_.rank() != 2 || bit_width(input_.dtype) < 32) return false;
+    const Value* other = node.input(1 - index);
+    return other && !other->constant && is_float(other->dtype) && other->rank() > 2 &&
+           !produced_by(other, "Unsqueeze|Expand");
   }
 
   void judge_number(const Trace& trace, const Node& node, size_t index) {
@@ -203,8 +217,13 @@ class RoleFinder {
                (node.is("Where") && index == 0)) {
       trace.is_linear = trace.is_additive = false;
       trace.is_tested = true;
+    } else if (node.is(kScatters)) {
+      if (index == 1) return;
     } else if (!node.is("Concat|Where|Min|Max")) {
-      return;
+      // Integers may take any way to the scores. Floats that do are more likely to be data.
+      if (is_float_ || node.is(kAbsorbs) || node.is(kProducts)) return;
+      trace.is_linear = trace.is_additive = false;
+      trace.is_tested = true;
     }
     if (node.is("Add|Sub|Mul|Where") && !trace.met_scores) {
       for (const Value* other : node.inputs()) {

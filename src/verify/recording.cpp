@@ -38,6 +38,51 @@ bool feeds_softmax(const Value& value, bool through_cast = true) {
   });
 }
 
+/// Moves a recording's tensors to disk. A SpillStore leaves small tensors in memory, where
+/// thousands of them add up, so those are first packed into blocks.
+class ResultStore {
+ public:
+  explicit ResultStore(Recording& recording) : results_(recording.results) {}
+
+  void store(size_t index) {
+    Tensor& tensor = results_[index].tensor;
+    const size_t bytes = tensor.bytes().size();
+    if (tensor.is_mapped() || tensor.dtype() == DType::String || bytes < kAlignment) return;
+    if (bytes >= kBlockBytes) {
+      tensor = disk_.store(tensor);
+      return;
+    }
+    waiting_.emplace_back(index, block_bytes_);
+    block_bytes_ += (bytes + kAlignment - 1) / kAlignment * kAlignment;
+    if (block_bytes_ >= kBlockBytes) store_block();
+  }
+
+ private:
+  static constexpr size_t kAlignment = 64;
+  static constexpr size_t kBlockBytes = 1 << 20;
+  static constexpr size_t kResidentBytes = 8 << 20;
+
+  void store_block() {
+    Tensor block = Tensor::zeros(DType::UInt8, {static_cast<int64_t>(block_bytes_)});
+    for (const auto& [index, offset] : waiting_) {
+      std::ranges::copy(results_[index].tensor.bytes(), block.mutable_bytes().data() + offset);
+    }
+    block = disk_.store(block);
+    for (const auto& [index, offset] : waiting_) {
+      Tensor& tensor = results_[index].tensor;
+      tensor = {tensor.dtype(), tensor.dims(), block.storage(), block.bytes().data() + offset};
+    }
+    waiting_.clear();
+    block_bytes_ = 0;
+  }
+
+  std::vector<RecordedResult>& results_;
+  SpillStore disk_{"", kResidentBytes};
+  /// The results of the next block, each with its offset there.
+  std::vector<std::pair<size_t, size_t>> waiting_;
+  size_t block_bytes_ = 0;
+};
+
 std::vector<Value*> random_results(const Model& model) {
   std::vector<Value*> results;
   for (const Node* node : all_nodes(model.graph())) {
@@ -79,15 +124,15 @@ Recording record_run(const Model& model, const NamedTensors& feeds, const Verify
     if (const auto input = values.find(name); input != values.end()) add({input->second, tensor});
   }
 
-  SpillStore store;
-
-  const auto observe = [&](const Node& node, std::span<const Tensor> tensors, double seconds) {
+  ResultStore store(recording);
+  const auto observe = [&](const Node& node, std::span<const Tensor> tensors, double) {
     for (size_t index = 0; index < tensors.size(); ++index) {
       const Value* value = node.output(index);
       const Tensor& tensor = tensors[index];
       if (!value || !tensor) continue;
-      add({value, !keep || keep(*value) ? store.store(tensor) : Tensor(), std::exchange(seconds, 0),
-           rounding_of(*value, tensor)});
+      const bool is_kept = !keep || keep(*value);
+      add({value, is_kept ? tensor : Tensor(), rounding_of(*value, tensor)});
+      if (is_kept) store.store(recording.results.size() - 1);
     }
   };
   Session session(model, lean_session(options));

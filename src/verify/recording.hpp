@@ -14,7 +14,6 @@ struct RecordedResult {
   const Value* value = nullptr;
   /// Empty if it was not kept, or could not be computed.
   Tensor tensor;
-  double seconds = 0;
   /// The relative error that rounding alone can cause between here and the next few results.
   double rounding = 0;
 };

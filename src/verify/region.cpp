@@ -1,5 +1,6 @@
 #include "verify/region.hpp"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "ir/cloner.hpp"
@@ -15,14 +16,27 @@ std::unordered_set<const Node*> needed_nodes(const Region& region) {
   while (!pending.empty()) {
     const Value* value = pending.back();
     pending.pop_back();
-    if (region.fed.contains(value)) continue;
-    if (const auto other = region.replaced.find(value); other != region.replaced.end()) {
-      pending.push_back(other->second);
-    } else if (value->producer() && needed.insert(value->producer()).second) {
-      for (const Value* operand : operands_of(*value->producer())) pending.push_back(operand);
+    const Node* node = value->producer();
+    if (region.fed.contains(value) || !node || !needed.insert(node).second) continue;
+    if (region.replaced.contains(value)) {
+      pending.push_back(node->input(0));
+    } else {
+      for (const Value* operand : operands_of(*node)) pending.push_back(operand);
     }
   }
   return needed;
+}
+
+/// Returns whether the node has any.
+bool add_stand_ins(const Node& node, const Region& region, Cloner& cloner) {
+  bool has_any = false;
+  for (const Value* result : node.outputs()) {
+    const auto stand_in = region.replaced.find(result);
+    if (stand_in == region.replaced.end()) continue;
+    cloner.map(*result, *add_stand_in(stand_in->second, cloner.find(node.input(0)), result->name));
+    has_any = true;
+  }
+  return has_any;
 }
 
 }  // namespace
@@ -40,14 +54,13 @@ Model extract_region(const Model& model, const Region& region) {
     if (const auto input = region.fed.find(&value); input != region.fed.end()) {
       return inputs.at(input->second);
     }
-    if (const auto other = region.replaced.find(&value); other != region.replaced.end()) {
-      return cloner.find(other->second);
-    }
     return graph.add_constant(value.name, value.constant);
   });
   const std::unordered_set<const Node*> needed = needed_nodes(region);
   for (const Node* node : model.graph().nodes()) {
-    if (needed.contains(node)) cloner.copy_node(*node, graph);
+    if (needed.contains(node) && !add_stand_ins(*node, region, cloner)) {
+      cloner.copy_node(*node, graph);
+    }
   }
   for (const auto& [name, value] : region.outputs) {
     graph.add_output({.name = name, .value = cloner.find(value)});
@@ -63,16 +76,17 @@ Model extract_region(const Model& model, const Region& region) {
   return part;
 }
 
-Cone cone_of(const Value& value, const std::function<bool(const Value&)>& stops_at) {
+Cone cone_of(const std::vector<const Value*>& results,
+             const std::function<bool(const Value&)>& stops_at) {
   Cone cone;
   std::unordered_set<const Value*> seen_values;
   std::unordered_set<const Node*> seen_nodes;
-  std::vector<const Value*> pending = {&value};
+  std::vector<const Value*> pending = results;
   while (!pending.empty()) {
     const Value* next = pending.back();
     pending.pop_back();
     if (next->constant || !seen_values.insert(next).second) continue;
-    if (!next->producer() || (next != &value && stops_at(*next))) {
+    if (!next->producer() || (std::ranges::count(results, next) == 0 && stops_at(*next))) {
       cone.boundary.push_back(next);
     } else if (seen_nodes.insert(next->producer()).second) {
       cone.nodes.push_back(next->producer());
@@ -80,6 +94,13 @@ Cone cone_of(const Value& value, const std::function<bool(const Value&)>& stops_
     }
   }
   return cone;
+}
+
+Region region_fed_by(const Cone& cone, const NamedTensors& feeds) {
+  Region region;
+  for (const auto& [name, tensor] : feeds) region.inputs.push_back(port_for(name, tensor));
+  for (const Value* value : cone.boundary) region.fed[value] = value->name;
+  return region;
 }
 
 Port port_for(std::string name, const Tensor& tensor) {

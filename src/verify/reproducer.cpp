@@ -11,9 +11,8 @@ namespace {
 
 Model step_model(const Model& model, const Value& result, const Cone& cone,
                  const NamedTensors& feeds, const Port& output) {
-  Region region{.outputs = {{output.name, &result}}};
-  for (const auto& [name, tensor] : feeds) region.inputs.push_back(port_for(name, tensor));
-  for (const Value* value : cone.boundary) region.fed[value] = value->name;
+  Region region = region_fed_by(cone, feeds);
+  region.outputs = {{output.name, &result}};
   Model step = extract_region(model, region);
   step.graph().outputs()[0].dtype = output.dtype;
   step.graph().outputs()[0].axes.emplace(output.axes->size());
@@ -54,8 +53,8 @@ std::shared_ptr<const Reproducer> make_reproducer(const Model& before, const Mod
     shared[value->name] = recording.results[index].tensor;
   }
   const auto is_shared = [&](const Value& value) { return shared.contains(value.name); };
-  const Cone old_cone = cone_of(*fault->expected, is_shared);
-  const Cone new_cone = cone_of(*fault->actual, is_shared);
+  const Cone old_cone = cone_of({fault->expected}, is_shared);
+  const Cone new_cone = cone_of({fault->actual}, is_shared);
   std::map<std::string, Tensor> operands;
   for (const Cone* cone : {&old_cone, &new_cone}) {
     for (const Value* value : cone->boundary) operands[value->name] = shared[value->name];

@@ -43,9 +43,14 @@ RunnablePart::RunnablePart(const Model& original) : original_(with_shapes(origin
     by_operator[node->full_op()].push_back(node);
     add_inner_names(*node, lost_names_);
     for (const Value* result : node->outputs()) {
-      if (!result || !result->shape || !is_readable(result->dtype)) continue;
-      new_input_index_[result->name] = new_inputs_.size();
-      new_inputs_.push_back(port_like(*result));
+      if (!result) continue;
+      if (result->shape && is_readable(result->dtype)) {
+        new_input_index_[result->name] = new_inputs_.size();
+        new_inputs_.push_back(port_like(*result));
+      } else if (!node->domain.empty()) {
+        // An operand is no guess at what a standard operator, such as a Loop, returns.
+        stand_ins_[result->name] = stand_in_for(*result);
+      }
     }
   }
   for (const auto& [op, nodes] : by_operator) {
@@ -137,14 +142,9 @@ bool RunnablePart::bridge(const Node& node, const Value& result, const ValueSet&
     region.fed[&result] = new_inputs_[found->second].name;
     return true;
   }
-  // The operand is no guess at what a known operator, such as a Loop, returns.
-  const Value* operand = node.input(0);
-  if (node.domain.empty() || result.dtype != DType::Undefined || !operand ||
-      lost.contains(operand)) {
-    return false;
-  }
-  const auto earlier = region.replaced.find(operand);
-  region.replaced[&result] = earlier == region.replaced.end() ? operand : earlier->second;
+  const auto stand_in = stand_ins_.find(result.name);
+  if (stand_in == stand_ins_.end() || !node.input(0) || lost.contains(node.input(0))) return false;
+  region.replaced[&result] = stand_in->second;
   return true;
 }
 

@@ -12,8 +12,7 @@ namespace onnx_opt {
 
 /// Cuts a model that cannot run whole, and any rewriting of it, into the regions between the nodes
 /// that cannot run. What goes into such a node becomes an output. What comes out of it becomes an
-/// input if its shape is known; otherwise the node's first operand stands in, which is fair
-/// because no rewrite can have assumed anything about it.
+/// input if its shape is known, and otherwise gets a StandIn.
 class RunnablePart {
  public:
   explicit RunnablePart(const Model& original);
@@ -45,6 +44,7 @@ class RunnablePart {
   std::unordered_set<std::string> lost_names_;
   /// By the name of the result that each stands for.
   std::unordered_map<std::string, size_t> new_input_index_;
+  std::unordered_map<std::string, StandIn> stand_ins_;
   std::vector<Port> new_inputs_;
   std::vector<std::string> outputs_;
 };

@@ -28,16 +28,18 @@ std::vector<double> step_tolerances(const Recording& recording, const Counterpar
 
 class StepChecker {
  public:
-  StepChecker(const Recording& recording, const Counterparts& counterparts, double leniency)
+  StepChecker(const Recording& recording, const Counterparts& counterparts,
+              const VerifyOptions& options, double leniency)
       : recording_(recording),
         counterparts_(counterparts),
+        options_(options),
         tolerances_(step_tolerances(recording, counterparts)),
         leniency_(leniency) {}
 
   std::optional<StepFault> run(const Model& expected, const Model& actual,
-                               const NamedTensors& feeds, const VerifyOptions& options) {
+                               const NamedTensors& feeds) {
     try {
-      Session session(actual, lean_session(options));
+      Session session(actual, lean_session(options_));
       session.start(feeds);
       while (session.next() && !fault_) take_step(session);
       if (!fault_) check_outputs(expected, actual, session.finish());
@@ -73,8 +75,9 @@ class StepChecker {
   void check(size_t index, const Value& actual, const Tensor& tensor) {
     if (fault_) return;
     const RecordedResult& expected = recording_.results[index];
-    const Tolerance tolerance{tolerances_[index] * leniency_,
-                              default_tolerance(expected.tensor.dtype()).absolute};
+    const Tolerance tolerance{
+        options_.rtol.value_or(tolerances_[index] * leniency_),
+        options_.atol.value_or(default_tolerance(expected.tensor.dtype()).absolute)};
     const Comparison comparison = compare(expected.tensor, tensor, tolerance);
     expected.tensor.release_pages();
     if (comparison.agreement == Agreement::Different) {
@@ -84,9 +87,9 @@ class StepChecker {
 
   const Recording& recording_;
   const Counterparts& counterparts_;
+  const VerifyOptions& options_;
   std::vector<double> tolerances_;
   double leniency_;
-
   std::optional<StepFault> fault_;
 };
 
@@ -103,7 +106,7 @@ std::optional<StepFault> first_faulty_step(const Model& expected, const Recordin
                                            const NamedTensors& feeds, const VerifyOptions& options,
                                            double leniency) {
   if (!recording.problem.empty()) return StepFault{.problem = recording.problem};
-  return StepChecker(recording, counterparts, leniency).run(expected, actual, feeds, options);
+  return StepChecker(recording, counterparts, options, leniency).run(expected, actual, feeds);
 }
 
 Recording record_shared_results(const Model& expected, const Model& actual,

@@ -21,7 +21,8 @@ struct StepFault {
   std::string problem;
 };
 
-/// The first step of `actual` that is off by more than `leniency` times what rounding explains.
+/// The first step of `actual` that is off by more than `leniency` times what rounding explains, or
+/// by more than the user's own bounds.
 std::optional<StepFault> first_faulty_step(const Model& expected, const Recording& recording,
                                            const Model& actual, const Counterparts& counterparts,
                                            const NamedTensors& feeds, const VerifyOptions& options,

@@ -30,6 +30,8 @@ constexpr std::array<TrialPlan, 5> kPlans = {{
 }};
 constexpr TrialPlan kTypicalPlan = {
     {.batch = 1, .length = 128, .spatial = 64, .step = 0, .cache = 0}, {.has_padding = false}};
+constexpr TrialPlan kTimingPlan = {{.batch = 1, .length = 64, .spatial = 8, .step = 0, .cache = 0},
+                                   {.has_padding = false}};
 
 /// What to try when the model rejects a plan, for reasons that shape analysis does not see.
 struct Fallback {
@@ -305,6 +307,13 @@ Trials find_obstacle(const Model& model) {
   return {};
 }
 
+Trials run_one_plan(const Model& model, const TrialPlan& plan, const VerifyOptions& options) {
+  if (Trials obstacle = find_obstacle(model); obstacle.is_unsupported) return obstacle;
+  TrialRunner runner(model, options);
+  runner.run_generated({&plan, 1});
+  return std::move(runner).finish();
+}
+
 }  // namespace
 
 Trials run_trials(const Model& model, const VerifyOptions& options) {
@@ -327,10 +336,11 @@ Trials run_first_trial(const Model& model, const VerifyOptions& options) {
 }
 
 Trials run_typical_trial(const Model& model, const VerifyOptions& options) {
-  if (Trials obstacle = find_obstacle(model); obstacle.is_unsupported) return obstacle;
-  TrialRunner runner(model, options);
-  runner.run_generated({&kTypicalPlan, 1});
-  return std::move(runner).finish();
+  return run_one_plan(model, kTypicalPlan, options);
+}
+
+Trials run_timing_trial(const Model& model, const VerifyOptions& options) {
+  return run_one_plan(model, kTimingPlan, options);
 }
 
 SessionOptions lean_session(const VerifyOptions& options) {

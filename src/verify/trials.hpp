@@ -38,6 +38,9 @@ Trials run_first_trial(const Model& model, const VerifyOptions& options);
 /// Runs `model` once, at an everyday size and without padding.
 Trials run_typical_trial(const Model& model, const VerifyOptions& options);
 
+/// Runs `model` once, at the smallest sizes at which its kernels' times mean something.
+Trials run_timing_trial(const Model& model, const VerifyOptions& options);
+
 /// For sessions that run a few times and should stay small.
 SessionOptions lean_session(const VerifyOptions& options);
 

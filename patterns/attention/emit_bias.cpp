@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 #include "patterns/attention/masking.hpp"
@@ -11,22 +12,22 @@ namespace {
 
 using enum ScoreStep::Kind;
 
-/// The step's operand in a shape that broadcasts to [batch, heads, queries, keys]. The graph may
-/// group the leading axes otherwise; only the groups along which the operand varies are spelled
-/// out.
-const Value* aligned_operand(Patch& patch, const Attention& a, const ScoreStep& step) {
-  const Value* operand = step.operand;
+/// `operand`, which broadcasts to the scores at `step`, in a shape that broadcasts to
+/// [batch, heads, queries, keys]. The graph may group the axes otherwise; only the groups along
+/// which the operand varies are spelled out.
+const Value* aligned(Patch& patch, const Attention& a, const ScoreStep& step,
+                     const Value* operand) {
   Dims scores = *step.result->shape;
   if (step.swapped) {
     operand = emit_regrouped(patch, operand, padded_to(*operand->shape, 2));
     operand = emit_transpose(patch, operand, swap_last_two(operand->rank()));
     std::swap(scores.back(), scores.end()[-2]);
   }
-  const Dims wanted{a.batch, a.heads, a.query_length};
-  if (padded_to(scores, 4) == Dims{a.batch, a.heads, a.query_length, scores.back()}) return operand;
+  const Dims wanted{a.batch, a.heads, a.query_length, a.key_length};
+  if (padded_to(scores, 4) == wanted) return operand;
 
-  Dims own = padded_to(*operand->shape, scores.size()), result{1, 1, 1, own.back()};
-  size_t end = scores.size() - 1;
+  Dims own = padded_to(*operand->shape, scores.size()), result(wanted.size(), 1);
+  size_t end = scores.size();
   for (size_t axis = wanted.size(); axis-- > 0;) {
     // Takes axes of the scores, and more of the wanted ones, until the two products agree.
     const size_t last_axis = axis;
@@ -52,10 +53,8 @@ const Value* aligned_operand(Patch& patch, const Attention& a, const ScoreStep& 
   return emit_regrouped(patch, operand, result);
 }
 
-const Value* emit_step(Patch& patch, const Attention& a, const ScoreStep& step, const Value* bias) {
-  if (step.kind == Scale) return emit_scaled(patch, bias, step.number);
-  if (step.kind == Floor) return patch.add("Max", {bias, patch.scalar(a.type, step.number)});
-  const Value* operand = aligned_operand(patch, a, step);
+const Value* emit_term(Patch& patch, const Attention& a, const ScoreStep& step,
+                       const Value* operand, const Value* bias) {
   if (step.kind == Select) {
     const Value* kept = bias ? bias : patch.scalar(a.type, 0);
     const Value* fill = patch.scalar(a.type, step.number);
@@ -65,6 +64,27 @@ const Value* emit_step(Patch& patch, const Attention& a, const ScoreStep& step, 
   operand = emit_cast(patch, operand, a.type);
   if (!bias) return emit_scaled(patch, operand, step.number);
   return patch.add(step.number < 0 ? "Sub" : "Add", {bias, operand});
+}
+
+/// The steps are applied to zeros in the graph's own shape for as long as that stays the same, so
+/// that small terms are combined before they are spelled out.
+const Value* emit_steps(Patch& patch, const Attention& a, const std::vector<ScoreStep>& steps) {
+  const ScoreStep& first = steps.front();
+  const Value* bias = nullptr;
+  bool is_aligned = false;
+  for (const ScoreStep& step : steps) {
+    if (step.kind == Scale) {
+      bias = emit_scaled(patch, bias, step.number);
+    } else if (step.kind == Floor) {
+      bias = patch.add("Max", {bias, patch.scalar(a.type, step.number)});
+    } else {
+      const bool moved = step.result->shape != first.result->shape || step.swapped != first.swapped;
+      if (moved && !std::exchange(is_aligned, true)) bias = aligned(patch, a, first, bias);
+      const Value* operand = is_aligned ? aligned(patch, a, step, step.operand) : step.operand;
+      bias = emit_term(patch, a, step, operand, bias);
+    }
+  }
+  return is_aligned ? bias : aligned(patch, a, first, bias);
 }
 
 /// Whether the graph itself gives `value` its last two sizes. An input that is declared
@@ -90,20 +110,12 @@ const Value* emit_full_matrices(Patch& patch, const Value* bias, const Dim& head
   return patch.add("Expand", {bias, emit_sizes(patch, {1, heads, rows, columns})});
 }
 
-const Value* emit_row_maximum(Patch& patch, const Value* x) {
-  constexpr int64_t kAxesInputOpset = 18;
-  const Ints axes{x->rank() - 1};
-  if (patch.opset() < kAxesInputOpset) return patch.add("ReduceMax", {x}, {{"axes", axes}});
-  return patch.add("ReduceMax", {x, patch.ints(axes)});
-}
-
 }  // namespace
 
 const Value* emit_bias(Patch& patch, const Attention& a, const Masking& masking,
                        bool rows_of_groups) {
-  const Value* bias = nullptr;
-  for (const ScoreStep& step : masking.bias_steps) bias = emit_step(patch, a, step, bias);
-  if (!bias) return nullptr;
+  if (masking.bias_steps.empty()) return nullptr;
+  const Value* bias = emit_steps(patch, a, masking.bias_steps);
   if (!rows_of_groups) return emit_full_matrices(patch, bias, 1, a.query_length, a.key_length);
 
   const Dims dims = padded_to(*bias->shape, 4);
@@ -120,10 +132,11 @@ const Value* emit_bias(Patch& patch, const Attention& a, const Masking& masking,
 const Value* emit_row_factor(Patch& patch, const Attention& a, const Masking& masking) {
   const Value* all = nullptr;
   for (const ScoreStep& step : masking.row_steps) {
-    const Value* factor = aligned_operand(patch, a, step);
+    const Value* factor = aligned(patch, a, step, step.operand);
     if (step.kind == Select && !step.keep_when) factor = patch.add("Not", {factor});
     factor = emit_cast(patch, factor, a.type);
-    if (factor->rank() > 0 && factor->dim(-1) != 1) factor = emit_row_maximum(patch, factor);
+    if (factor->rank() > 0 && factor->dim(-1) != 1)
+      factor = emit_maximum(patch, factor, factor->rank() - 1);
     if (all) factor = patch.add("Mul", {all, factor});
     all = factor;
   }

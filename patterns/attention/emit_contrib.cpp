@@ -78,14 +78,15 @@ Inputs emit_projected(Patch& patch, const Projections& parts) {
   return inputs;
 }
 
-/// Keys and values may come with their heads on an axis, unless a cache is to be joined to them.
+/// Keys and values may come with their heads on an axis, unless a cache is to be joined to them or
+/// their heads differ in size.
 Inputs emit_rearranged(Patch& patch, const Attention& a, const Sources& sources,
                        const Layout& query, bool joins_cache) {
   int saved_by_merging = 0;
   for (const View* view : {&sources.key, &sources.value})
     saved_by_merging += layout_cost(*view->source, view->layout) -
                         layout_cost(*view->source, heads_merged(view->layout));
-  const bool merged = joins_cache || saved_by_merging >= 0;
+  const bool merged = joins_cache || a.value_head_size != a.head_size || saved_by_merging >= 0;
   Inputs inputs{emit_operand(patch, a, sources.query, query)};
   for (const View* view : {&sources.key, &sources.value})
     inputs.push_back(

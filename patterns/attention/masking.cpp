@@ -49,8 +49,8 @@ bool does_nothing(const ScoreStep& step) {
 
 bool hides_the_future(const Attention& a, const ScoreStep& step, double scale) {
   const std::optional<Diagonals> effect = effect_of(step);
-  return effect && step.result->dim(-2) == a.query_length &&
-         provably_le(a.query_length, a.key_length) &&
+  return effect && step.result->rank() >= 2 && step.result->dim(-2) == a.query_length &&
+         step.result->dim(-1) == a.key_length && provably_le(a.query_length, a.key_length) &&
          effect->edges == Dims{a.key_length - a.query_length} && effect->values[0] == 0 &&
          effect->values[1] * scale <= kHiding;
 }
@@ -85,6 +85,9 @@ bool is_constant_along_keys(const ScoreStep& step) {
 /// Whether the step is too small to lift a hidden key, or to sink a visible one to `fill`.
 bool is_small_beside(const ScoreStep& step, double fill) {
   if (step.kind != Add) return step.kind == Scale;
+  // A term that is a product of its own, as for relative positions, counts among the scores.
+  const View term = trace_view(*step.operand, {.repeats = true, .scales = true, .cuts = 2});
+  if (product_of(term.source->producer())) return true;
   const Interval range = interval_of(*step.operand);
   return std::max(-range.low, range.high) <= -fill / 4;
 }

@@ -130,6 +130,10 @@ std::optional<ScoreStep> step_of(const Node& node, const Value& scores) {
   return floor ? std::optional(ScoreStep{.kind = Floor, .number = *floor}) : std::nullopt;
 }
 
+bool is_linear(const ScoreStep& step) {
+  return step.kind == ScoreStep::Kind::Add || step.kind == ScoreStep::Kind::Scale;
+}
+
 Outcome not_linear(const Node& node, std::string_view what) {
   return decline("not-linear", "the {} pass through {} '{}', which no fused attention applies",
                  what, node.op, node.label());
@@ -137,12 +141,20 @@ Outcome not_linear(const Node& node, std::string_view what) {
 
 /// Walks from the Softmax back to the first product.
 std::optional<Outcome> read_scores(SoftmaxBlock& block, bool swapped) {
+  const Dim keys = block.path.back()->dim(swapped ? -2 : -1);
+  const auto has_whole_rows = [&](const Value& scores) {
+    return scores.rank() >= 2 && scores.dim(swapped ? -2 : -1) == keys;
+  };
   for (size_t i = block.path.size() - 1; i > 0; --i) {
     const Value &before = *block.path[i - 1], &after = *block.path[i];
     const Node& node = *after.producer();
-    if (node.input(0) == &before && keeps_rows(node, swapped)) continue;
+    // The keys may be spread over several axes for a while, as for a bias by rows and columns.
+    if (node.input(0) == &before && node.is(kReshapeOps) && !swapped) continue;
+    const bool whole_rows = has_whole_rows(after);
+    if (node.input(0) == &before && whole_rows && keeps_rows(node, swapped)) continue;
     std::optional<ScoreStep> step = step_of(node, before);
-    if (!step || (step->operand && !step->operand->shape)) return not_linear(node, "scores");
+    if (!step || (step->operand && !step->operand->shape) || (!whole_rows && !is_linear(*step)))
+      return not_linear(node, "scores");
     if (product(*before.shape) != product(*after.shape))
       return decline("mask-widens-scores", "'{}' may broadcast the scores from {} to {}",
                      node.label(), dims_text(*before.shape), dims_text(*after.shape))
@@ -151,6 +163,8 @@ std::optional<Outcome> read_scores(SoftmaxBlock& block, bool swapped) {
     step->swapped = swapped;
     block.steps.push_back(*step);
   }
+  if (!has_whole_rows(*block.path.front()))
+    return decline("softmax-axis", "the Softmax does not normalize over the keys alone");
   if (block.scores.addend) {
     block.steps.push_back({.kind = ScoreStep::Kind::Add,
                            .operand = block.scores.addend,

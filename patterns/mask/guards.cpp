@@ -6,6 +6,7 @@
 #include "patterns/mask/families.hpp"
 #include "patterns/mask/interval.hpp"
 #include "patterns/matmul/product.hpp"
+#include "rewrite/emit.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -66,6 +67,18 @@ std::vector<const Node*> way_to_context(const Value& probabilities, bool swapped
   return nodes;
 }
 
+/// Takes `value` along the way, in place of the probabilities.
+const Value* emit_way(Patch& patch, std::span<const Node* const> way, const Value* original,
+                      const Value* value) {
+  for (const Node* node : way) {
+    Inputs inputs = inputs_of(*node);
+    std::ranges::replace(inputs, original, value);
+    value = patch.copy_of(*node, inputs).output();
+    original = node->output();
+  }
+  return value;
+}
+
 /// A row of NaN makes a row of NaN in the product, which is far smaller than the scores.
 Outcome take_guard_off(const Node& guard, const Node& softmax, Patch& patch) {
   if (!guard.output()->shape || !same_shape(*guard.output(), *guard.input(2))) return no_match();
@@ -77,13 +90,7 @@ Outcome take_guard_off(const Node& guard, const Node& softmax, Patch& patch) {
   const Value* value = guard.input(2);
   if (has_no_hidden_row(*softmax.input(0), swapped)) return patch.replace(guard.output(), value);
 
-  const Value* original = guard.output();
-  for (const Node* node : way) {
-    Inputs inputs = inputs_of(*node);
-    std::ranges::replace(inputs, original, value);
-    value = patch.copy_of(*node, inputs).output();
-    original = node->output();
-  }
+  value = emit_way(patch, way, guard.output(), value);
   const Value* zero = patch.scalar(way.back()->output()->dtype, 0);
   return patch.replace(way.back()->output(),
                        patch.add("Where", {patch.add("IsNaN", {value}), zero, value}));
@@ -98,6 +105,43 @@ Rule nan_guard() {
           .pattern = op("Where", {op("IsNaN", {probabilities}), number(0), probabilities}),
           .rewrite = [=](const Match& m, Patch& patch) {
             return take_guard_off(m.root(), m.node(softmax), patch);
+          }};
+}
+
+/// Keys that were hidden before the Softmax have no weight, unless their whole row was. So hiding
+/// them again only zeroes such rows, and that can be done to the product.
+Outcome move_second_mask(const Node& after, const Node& softmax, Patch& patch) {
+  constexpr double kHiding = -1e4;
+  const Node* before = produced_by(softmax.input(0), "Where");
+  const size_t filled = after.input(1) == softmax.output() ? 2 : 1;
+  const Value& mask = *after.input(0);
+  if (!before || before->input(0) != &mask || !normalizes_rows(softmax) || mask.rank() < 1 ||
+      !same_shape(*after.output(), *softmax.output()))
+    return no_match();
+  if (interval_of(*before->input(filled)).high > kHiding)
+    return decline("fill-too-high", "the first mask may leave the hidden keys weight");
+  const Node* product = private_reader(*after.output(), "MatMul");
+  if (!product || product->input(0) != after.output() || product->input(1)->rank() < 2)
+    return decline("no-product", "no product sums over the rows of '{}'", after.output()->name);
+
+  patch.assume("attention scores stay far above their mask's fill");
+  const DType type = product->output()->dtype;
+  const Value* visible = emit_cast(patch, filled == 1 ? patch.add("Not", {&mask}) : &mask, type);
+  const Value* has_key =
+      emit_cast(patch, emit_maximum(patch, visible, mask.rank() - 1), DType::Bool);
+  const Value* context = emit_way(patch, {&product, 1}, after.output(), softmax.output());
+  return patch.replace(product->output(),
+                       patch.add("Where", {has_key, context, patch.scalar(type, 0)}));
+}
+
+Rule mask_after_softmax() {
+  const Pattern softmax = op("Softmax");
+  return {.name = "mask-after-softmax",
+          .summary = "Moves a mask that is applied again after attention's Softmax to its result",
+          .pattern = one_of(
+              {op("Where", {any(), number(0), softmax}), op("Where", {any(), softmax, number(0)})}),
+          .rewrite = [=](const Match& m, Patch& patch) {
+            return move_second_mask(m.root(), m.node(softmax), patch);
           }};
 }
 
@@ -119,6 +163,8 @@ Rule softmax_shift() {
 
 }  // namespace
 
-void add_guard_rules(Rules& rules) { rules.insert(rules.end(), {nan_guard(), softmax_shift()}); }
+void add_guard_rules(Rules& rules) {
+  rules.insert(rules.end(), {nan_guard(), mask_after_softmax(), softmax_shift()});
+}
 
 }  // namespace onnx_opt

@@ -59,6 +59,12 @@ const Node& emit_split(Patch& patch, const Value* x, int64_t axis, const Ints& s
   return patch.add_node("Split", {x, patch.ints(sizes)}, {{"axis", axis}}, sizes.size());
 }
 
+const Value* emit_maximum(Patch& patch, const Value* x, int64_t axis) {
+  constexpr int64_t kAxesInputOpset = 18;
+  if (patch.opset() < kAxesInputOpset) return patch.add("ReduceMax", {x}, {{"axes", Ints{axis}}});
+  return patch.add("ReduceMax", {x, patch.ints({axis})});
+}
+
 const Value* emit_scaled(Patch& patch, const Value* x, double factor) {
   if (factor == 1) return x;
   return patch.add("Mul", {x, patch.scalar(x->dtype, factor)});

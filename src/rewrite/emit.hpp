@@ -14,6 +14,8 @@ const Value* emit_unsqueeze(Patch& patch, const Value* x, const Ints& axes);
 const Value* emit_concat(Patch& patch, const Inputs& parts, int64_t axis);
 const Value* emit_slice(Patch& patch, const Value* x, int64_t axis, int64_t start, int64_t end);
 const Node& emit_split(Patch& patch, const Value* x, int64_t axis, const Ints& sizes);
+/// The largest element along `axis`, which is kept with the size 1.
+const Value* emit_maximum(Patch& patch, const Value* x, int64_t axis);
 /// x * factor, in the type of x.
 const Value* emit_scaled(Patch& patch, const Value* x, double factor);
 

@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 HEADS, SIZE = 4, 8
 WIDTH = HEADS * SIZE
 END = 2**62
+MASKS = ["none", "padding", "matrix", "per_head", "select", "twice", "multiply", "causal"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Spelling:
     dtype: type
     projection: str
     key_heads: int
+    value_size: int
     memory: str
     rotary: str
     scale: str
@@ -32,7 +34,7 @@ class Spelling:
         projection = pick(["separate", "separate", "flattened", "split", "stacked", "interleaved"])
         apart = projection in ("separate", "flattened")
         memory = pick(["self", "cache", "cross"] if apart else ["self", "cache"])
-        mask = pick(["none", "padding", "matrix", "per_head", "select", "multiply", "causal"])
+        mask = pick(MASKS)
         # Where and Add agree on a fill only if it swallows the scores; float16's lowest does not.
         fills = [float(np.finfo(np.float32).min), -np.inf] if dtype is np.float32 else []
         fill = -1e4 if mask == "multiply" else pick([*fills, -1e4])
@@ -41,10 +43,11 @@ class Spelling:
             dtype=dtype,
             projection=projection,
             key_heads=pick([HEADS, 2, 1]) if apart else HEADS,
+            value_size=pick([SIZE, SIZE, 6]) if apart else SIZE,
             memory=memory,
             rotary=pick(["none", "none", "halves", "neighbours"]) if memory != "cross" else "none",
             scale=pick(["query", "both", "scores", "shape"]),
-            product=pick(["heads", "folded", "einsum", "swapped"]),
+            product=pick(["heads", "einsum"] + (["folded", "swapped"] * (mask != "twice"))),
             mask="none" if (mask, memory) == ("causal", "cross") else mask,
             fill=fill,
             guard=fill == -np.inf or pick([False, False, True]),
@@ -58,7 +61,7 @@ class Block:
         self.spelling = spelling
         self.numbers = np.random.default_rng(0)
         self.nodes, self.weights, self.inputs, self.outputs = [], [], {}, {}
-        self._output("y", self._attend(*self._operands()), ["batch", "seq", WIDTH])
+        self._output("y", self._attend(*self._operands()), ["batch", "seq", None])
         graph = helper.make_graph(
             self.nodes, "block", self._declare(self.inputs), self._declare(self.outputs)
         )
@@ -133,8 +136,12 @@ class Block:
         s, x = self.spelling, self._input("x", ["batch", "seq", WIDTH])
         if s.projection in ("separate", "flattened"):
             source = self._input("other", ["batch", "keys", WIDTH]) if s.memory == "cross" else x
-            sides = [(x, HEADS), (source, s.key_heads), (source, s.key_heads)]
-            return [self._by_head(self._linear(rows, heads * SIZE)) for rows, heads in sides]
+            sides = [
+                (x, HEADS, SIZE),
+                (source, s.key_heads, SIZE),
+                (source, s.key_heads, s.value_size),
+            ]
+            return [self._by_head(self._linear(rows, n * size), size) for rows, n, size in sides]
         packed = self._linear(x, 3 * WIDTH)
         if s.projection == "split":
             parts = self.op("Split", packed, [WIDTH] * 3, axis=2, results=3)
@@ -163,12 +170,13 @@ class Block:
 
     def _remember_and_repeat(self, x, name):
         heads = self.spelling.key_heads
+        size = self.spelling.value_size if name == "value" else SIZE
         if self.spelling.memory == "cache":
-            past = self._input(f"past_{name}", ["batch", heads, "past", SIZE])
+            past = self._input(f"past_{name}", ["batch", heads, "past", size])
             x = self.op("Concat", past, x, axis=-2)
-            self._output(f"present_{name}", x, ["batch", heads, "keys", SIZE])
+            self._output(f"present_{name}", x, ["batch", heads, "keys", size])
         copies = self.op("Expand", self.op("Unsqueeze", x, [2]), [1, 1, HEADS // heads, 1, 1])
-        return self._reshape(copies, self._size(x, 0), HEADS, self._size(x, 2), SIZE)
+        return self._reshape(copies, self._size(x, 0), HEADS, self._size(x, 2), size)
 
     def _operands(self):
         q, k, v = self._project()
@@ -204,6 +212,10 @@ class Block:
             return self.op("Div", scores, self.op("Sqrt", size))
         return self.op("Mul", 0.3, scores) if scale == "scores" else scores
 
+    def _keep(self, element_type):
+        keep = self.op("Unsqueeze", self._input("keep", ["batch", self._keys]), [1, 2])
+        return self.op("Cast", keep, to=element_type)
+
     def _masked(self, scores):
         mask, fill = self.spelling.mask, self.spelling.fill
         if mask in ("matrix", "per_head"):
@@ -216,18 +228,20 @@ class Block:
             return self.op("Where", later, fill, scores)
         if mask == "none":
             return scores
-        keep = self.op("Unsqueeze", self._input("keep", ["batch", self._keys]), [1, 2])
         if mask == "multiply":
+            keep = self._keep(self._type)
             term = self.op("Mul", self.op("Sub", 1.0, keep), fill)
             return self.op("Add", self.op("Mul", scores, keep), term)
-        keep = self.op("Cast", keep, to=TensorProto.BOOL)
-        if mask == "select":
+        keep = self._keep(TensorProto.BOOL)
+        if mask in ("select", "twice"):
             return self.op("Where", keep, scores, fill)
         return self.op("Add", scores, self.op("Where", keep, 0.0, fill))
 
     def _attend(self, q, k, v):
         weights = self.op("Softmax", self._masked(self._scores(q, k)), axis=-1)
-        if self.spelling.guard:
+        if self.spelling.mask == "twice":
+            weights = self.op("Where", self._keep(TensorProto.BOOL), weights, 0.0)
+        elif self.spelling.guard:
             weights = self.op("Where", self.op("IsNaN", weights), 0.0, weights)
         context = self._multiply(weights, v, transpose_b=False)
-        return self.op("Reshape", self.op("Transpose", context, perm=[0, 2, 1, 3]), [0, 0, WIDTH])
+        return self.op("Reshape", self.op("Transpose", context, perm=[0, 2, 1, 3]), [0, 0, -1])

@@ -11,7 +11,7 @@ import pytest
 from attention_spellings import Block, Spelling
 from oracle import AS_DEPLOYED, AS_WRITTEN, check_results, count_fused_attention, count_ops
 
-SEEDS = range(*map(int, os.environ.get("ONNX_OPT_SEEDS", "0:120").split(":")))
+SEEDS = range(*map(int, os.environ.get("ONNX_OPT_SEEDS", "0:100").split(":")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

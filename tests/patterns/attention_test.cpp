@@ -51,6 +51,11 @@ TEST_CASE("attention carries what is done to the scores", "[attention]") {
      "Transpose Where Reshape MultiHeadAttention Reshape Transpose"},
     {"a fill that does not absorb the scores", kHeads, block("l = Where(keep, s, far)"),
      "Cast Where ReduceMax Mul Transpose Reshape MultiHeadAttention Reshape Transpose"},
+    {"a bias by rows and columns of keys",
+     "float[3,2,6,4] q, float[3,2,6,4] k, float[3,2,6,4] v, float[6,6,2,1] r, float[6,6,1,3] c",
+     "<int64[4] grid = {6, 6, 2, 3}, int64[4] flat = {3, 2, 6, 6}>" + kScores +
+     "g = Reshape(s, grid)  a = Add(g, r)  b = Add(a, c)  l = Reshape(b, flat)" + kContext,
+     "Transpose Add Reshape Reshape MultiHeadAttention Reshape Transpose"},
     {.what = "the standard operator", .inputs = kHeads, .body = block("l = Add(s, m)"),
      .ops = "Attention", .opset = 23, .target = Target::Onnx},
   });

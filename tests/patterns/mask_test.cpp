@@ -108,6 +108,19 @@ TEST_CASE("nan-guard", "[mask]") {
   });
 }
 
+TEST_CASE("mask-after-softmax", "[mask]") {
+  const char* inputs = "float[9,2,2] x, bool[9,1,2] hide";
+  const std::string twice = "  p = Softmax(l)  g = Where(hide, zero, p)  ";
+  const std::string low = "<float low = {-3e38}>  l = Where(hide, low, x)" + twice;
+  check_examples("mask-after-softmax", {
+    {"the same mask", inputs, low + "y = MatMul(g, x)",
+     "Where Softmax Not Cast ReduceMax Cast MatMul Where"},
+    {"a high fill", inputs, "l = Where(hide, one, x)" + twice + "y = MatMul(g, x)", kUnchanged,
+     "fill-too-high"},
+    {"a product over the other axis", inputs, low + "y = MatMul(x, g)", kUnchanged, "no-product"},
+  });
+}
+
 TEST_CASE("softmax-shift", "[mask]") {
   check_examples("softmax-shift", {
     {"the row's maximum", "float[n,4] x", "m = ReduceMax(x, m1)  d = Sub(x, m)  y = Softmax(d)",

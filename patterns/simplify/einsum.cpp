@@ -119,7 +119,8 @@ Roles roles_of(const Term& left, const Term& right, const Term& result) {
 /// Whether `weights` are probabilities, and only a mask could have made them outnumber `values`.
 bool weighs_masked_keys(const Term& weights, const Term& values, const std::string& summed) {
   const Value* source = weights.value;
-  if (const Node* guard = produced_by(source, "Where")) source = guard->input(2);
+  if (const Node* guard = produced_by(source, "Where"))
+    source = guard->input(guard->input(2)->constant ? 1 : 2);
   if (summed.size() != 1 || !produced_by(source, "Softmax")) return false;
   const Dim &masked = weights.size(summed[0]), &keys = values.size(summed[0]);
   return !keys.is_constant() && broadcast_of(masked, keys) == masked;

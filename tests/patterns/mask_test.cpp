@@ -114,7 +114,7 @@ TEST_CASE("mask-after-softmax", "[mask]") {
   const std::string low = "<float low = {-3e38}>  l = Where(hide, low, x)" + twice;
   check_examples("mask-after-softmax", {
     {"the same mask", inputs, low + "y = MatMul(g, x)",
-     "Where Softmax Not Cast ReduceMax Cast MatMul Where"},
+     "Where Softmax Not MatMul Cast ReduceMax Cast Where"},
     {"a high fill", inputs, "l = Where(hide, one, x)" + twice + "y = MatMul(g, x)", kUnchanged,
      "fill-too-high"},
     {"a product over the other axis", inputs, low + "y = MatMul(x, g)", kUnchanged, "no-product"},

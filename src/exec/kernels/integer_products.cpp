@@ -1,5 +1,5 @@
-// Products of quantized tensors. They run as float64 MatMul and Conv, which are exact
-// while the sums stay below 2^53.
+// Products of quantized tensors. They run as MatMul and Conv on floats that are wide enough to be
+// exact.
 
 #include <algorithm>
 
@@ -19,11 +19,33 @@ Tensor parameter(const KernelCall& call, size_t index, DType type, int64_t trail
   return values.reshaped(with_axis(Ints(std::max<int64_t>(trailing, 0), 1), 0, values.size()));
 }
 
-/// The codes in input `index` minus their zero point, as float64.
-Tensor centered(const KernelCall& call, size_t index, size_t zero_point, int64_t trailing) {
-  Tensor codes = converted(call, call.input(index), DType::Double);
+/// The codes in input `index` minus their zero point.
+Tensor centered(const KernelCall& call, size_t index, size_t zero_point, int64_t trailing,
+                DType type = DType::Double) {
+  Tensor codes = converted(call, call.input(index), type);
   if (!call.has_input(zero_point)) return codes;
-  return run_operator(call, "Sub", {codes, parameter(call, zero_point, DType::Double, trailing)});
+  return run_operator(call, "Sub", {codes, parameter(call, zero_point, type, trailing)});
+}
+
+/// The product of input 0 and input `second`, as float64. Nearly all the work is done in float32,
+/// which is many times faster, and exact for sums of 256 products of 8-bit codes.
+Tensor multiplied(const KernelCall& call, size_t second, size_t second_zero_point) {
+  constexpr int64_t kExactDepth = 256;
+  const Tensor a = centered(call, 0, 2, 1, DType::Float);
+  const Tensor b = centered(call, second, second_zero_point, 0, DType::Float);
+  const int64_t b_axis = std::max<int64_t>(b.rank() - 2, 0);
+  require(a.rank() > 0 && b.rank() > 0 && a.dim(-1) == b.dim(b_axis),
+          "cannot multiply matrices of {} and {}", list_text(a.dims()), list_text(b.dims()));
+  Tensor total;
+  for (int64_t first = 0; first == 0 || first < a.dim(-1); first += kExactDepth) {
+    const int64_t depth = std::min(kExactDepth, a.dim(-1) - first);
+    const Tensor part = run_operator(
+        call, "MatMul",
+        {narrowed(call, a, a.rank() - 1, first, depth), narrowed(call, b, b_axis, first, depth)});
+    const Tensor wide = converted(call, part, DType::Double);
+    total = total ? run_operator(call, "Add", {total, wide}) : wide;
+  }
+  return total;
 }
 
 Tensor convolved(const KernelCall& call, const Tensor& x, const Tensor& weights,
@@ -44,15 +66,11 @@ Tensor requantized(const KernelCall& call, const Tensor& sums, int64_t first_tra
 }
 
 void matmul_integer(KernelCall& call) {
-  const Tensor sums =
-      run_operator(call, "MatMul", {centered(call, 0, 2, 1), centered(call, 1, 3, 0)});
-  call.set_output(0, converted(call, sums, DType::Int32));
+  call.set_output(0, converted(call, multiplied(call, 1, 3), DType::Int32));
 }
 
 void qlinear_matmul(KernelCall& call) {
-  const Tensor sums =
-      run_operator(call, "MatMul", {centered(call, 0, 2, 1), centered(call, 3, 5, 0)});
-  call.set_output(0, requantized(call, sums, 1, 0));
+  call.set_output(0, requantized(call, multiplied(call, 3, 5), 1, 0));
 }
 
 void conv_integer(KernelCall& call) {

@@ -73,7 +73,8 @@ GRAPHS = [
     # Types that are widened.
     (14, "int8[4,5] x, int8[5] z", "y1 = Mul(x, z) y2 = Abs(x) y3 = Relu(x) y4 = Sub(x, z)"),
     (14, "int32[4,5] x", "y1 = ArgMax(x) y2 = ReduceMean(x) y3 = ReduceL2(x) y4 = Sign(x)"),
-    (14, "int32[4,5] x", ints("k", 3) + "y1, y2 = TopK<largest=0>(x, k) y3, y4 = Unique(x)"),
+    (14, "int32[4,5] x", ints("k", 3) + "y1, y2 = TopK<largest=0>(x, k) "
+        "n = Cast<to=3>(x) y3, y4 = Unique(n)"),
     (14, "float16[4,5] x, float[5] z", "y1 = Tanh(x) t = Abs(x) y2 = Pow(t, z)"),
     (14, "double[4,5] x, double[5,2] z", "t = MatMul(x, z) y = Sigmoid(t)"),
     (14, "bool[4,5] x, bool[5] z", "y1 = Equal(x, z) y2 = NonZero(x) y3 = Cast<to=1>(x)"),

@@ -99,6 +99,9 @@ def products():
     for dtype in (np.float16, np.float64):
         yield call("MatMul", real(2, 7, 33, dtype=dtype), real(33, 21, dtype=dtype))
     yield call("MatMul", flags(2, 3, 5) * 70_000, flags(5, 4) * -70_000)
+    # Sums of the largest codes pass 2^24, where float32 stops being exact.
+    yield call("MatMulInteger", codes(2, 3, 900) | 0xF1, codes(900, 5) | 0xF1)
+    yield call("MatMulInteger", codes(3, 300), codes(2, 300, 5), codes(1), codes(1))
     yield call("Gemm", real(9, 7), real(9, 20), real(7, 1), transA=1, alpha=0.5, beta=-2.0)
     for a, b, batch_a, batch_b in itertools.product((0, 1), repeat=4):
         switches = {"transA": a, "transB": b, "transBatchA": batch_a, "transBatchB": batch_b}
@@ -376,6 +379,7 @@ def refusals():
     yield "the mask is", ms(mha, x, x, x, None, int32([3, 3, 0, 0]), **heads)
     yield "ignores a past", ms(mha, x, x, x, None, None, None, past, past, **heads)
     yield "drops the bias", ms(mha, x, past, past, real(24), **heads)
+    yield "same shape", ms(mha, x, past, real(2, 2, 4, 6), **heads)
     yield "misaligns", ms(mha, x, past, past, unidirectional=1, **heads)
     yield "num_heads is 2", ms(mha, x, past[:, :1], past[:, :1], **heads)
     yield "do not fit", ms(mha, x, x[:1], x[:1], **heads)

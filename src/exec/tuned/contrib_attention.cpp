@@ -223,6 +223,8 @@ void multi_head_attention(KernelCall& call) {
   const Tensor& key = call.input(1);
   const Tensor& value = call.input(2);
   require_rank(value, key.rank(), "value");
+  require(key.rank() != 4 || key.dims() == value.dims(),
+          "ONNX Runtime needs a key and a value of rank 4 to have the same shape");
   const int64_t heads = head_count(call.node());
   Job job{.query = token_heads(call.input(0), heads, "query"),
           .key = split_heads(elements<float>(key), key.dims(), heads, "key"),

@@ -137,14 +137,19 @@ void Program::defer_constant_steps(Block& block) const {
 
 void Program::find_last_reads(Block& block) const {
   std::unordered_set<Slot> seen;
+  const auto is_unseen = [&](Slot slot) {
+    if (slot == kOmitted || slots_[slot].kept) return false;
+    return &slots_[slot].value->graph() == block.graph && !seen.contains(slot);
+  };
   const auto note = [&](Slot slot, std::vector<Slot>& to_empty) {
-    if (slot == kOmitted || slots_[slot].kept) return;
-    const bool is_local = &slots_[slot].value->graph() == block.graph;
-    if (is_local && seen.insert(slot).second) to_empty.push_back(slot);
+    if (!is_unseen(slot)) return;
+    seen.insert(slot);
+    to_empty.push_back(slot);
   };
   for (const Slot slot : block.outputs) note(slot, block.leftovers);
   for (auto step = block.steps.rbegin(); step != block.steps.rend(); ++step) {
     for (const Slot slot : step->outputs) note(slot, step->last_reads);
+    for (StepInput& input : step->inputs) input.is_last_read = is_unseen(input.slot);
     for (const Slot slot : slots_read_by(*step)) note(slot, step->last_reads);
   }
   for (const Slot slot : block.inputs) note(slot, block.leftovers);
@@ -170,8 +175,18 @@ std::vector<Datum> Program::call(Step& step, std::vector<Datum> inputs) {
   }
 }
 
+void Program::mark_expiring_inputs(Step& step) const {
+  for (StepInput& input : step.inputs) {
+    if (input.slot == kOmitted) continue;
+    // Views, feeds, constants and results that the caller keeps all share the storage.
+    const Tensor& tensor = slots_[input.slot].datum.tensor;
+    input.expiring = input.is_last_read && tensor.storage().use_count() == 1 && !tensor.is_mapped();
+  }
+}
+
 void Program::execute(Step& step) {
   if (step.computed) return;
+  mark_expiring_inputs(step);
   std::vector<Datum> inputs;
   inputs.reserve(step.inputs.size());
   for (const StepInput& input : step.inputs) {
@@ -220,7 +235,10 @@ std::vector<Datum> Program::run(Block& block, std::vector<Datum> inputs) {
 void Program::reset(Block& block) {
   for (Step& step : block.steps) {
     step.computed = false;
-    for (StepInput& input : step.inputs) input = {.slot = input.slot, .constant = input.constant};
+    for (StepInput& input : step.inputs) {
+      input.prepared = {};
+      input.packed = nullptr;
+    }
     for (Block& subgraph : step.subgraphs) reset(subgraph);
   }
 }

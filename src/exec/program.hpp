@@ -36,6 +36,9 @@ inline constexpr Slot kOmitted = ~Slot{0};
 struct StepInput {
   Slot slot = kOmitted;
   bool constant = false;
+  bool is_last_read = false;
+  /// Whether, in the current run, this step is the last to see the tensor's memory.
+  bool expiring = false;
   /// A constant input as the kernel takes it (widened or aligned), if that took a copy.
   Tensor prepared;
   std::shared_ptr<const void> packed;
@@ -117,6 +120,7 @@ class Program {
 
   Slot slot_of(const Value* value);
   const Datum& read(Slot slot) const;
+  void mark_expiring_inputs(Step& step) const;
   bool reads_only_constants(const Step& step) const;
   void defer_constant_steps(Block& block) const;
   void find_last_reads(Block& block) const;

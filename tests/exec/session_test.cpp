@@ -3,6 +3,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cstring>
+#include <map>
 
 #include "base/error.hpp"
 #include "exec/buffer_pool.hpp"
@@ -101,6 +102,36 @@ TEST_CASE("a value is dropped after its last reader") {
   session.step();
   CHECK_FALSE(session.peek(a));
   CHECK_THROWS_WITH(session.finish(), "the run is not complete");
+}
+
+TEST_CASE("a result is written over an input only if nothing else can see that") {
+  const Numbers x = {-4, -3, -2, -1, 1, 2, 3, 4};
+  const auto is_in_place = [&](std::string_view nodes, const Numbers& expected) {
+    const Model model = parse_model(text("g (float[N] x) => (float[N] y) {{ {} }}", nodes));
+    const Tensor feed = floats(x);
+    std::map<std::string, const std::byte*> places;
+    const NamedTensors outputs = Session(model).run(
+        {{"x", feed}}, [&](const Node& node, std::span<const Tensor> results, double) {
+          places[node.output()->name] = results[0].bytes().data();
+        });
+    CHECK(outputs.at(0).tensor.to_doubles() == expected);
+    CHECK(feed.to_doubles() == x);
+    return places.at("a") == places.at("b");
+  };
+  CHECK(is_in_place("a = Neg(x) b = Relu(a) y = Add(b, b)", {8, 6, 4, 2, 0, 0, 0, 0}));
+  CHECK_FALSE(is_in_place("a = Neg(x) b = Relu(a) y = Sub(b, a)", {0, 0, 0, 0, 1, 2, 3, 4}));
+  CHECK_FALSE(is_in_place("a = Neg(x) view = Identity(a) b = Relu(a) y = Sub(b, view)",
+                          {0, 0, 0, 0, 1, 2, 3, 4}));
+  CHECK_FALSE(is_in_place("a = Identity(x) b = Relu(a) y = Neg(b)", {0, 0, 0, 0, -1, -2, -3, -4}));
+}
+
+TEST_CASE("a result that the caller keeps is not written over") {
+  const Model model = parse_model("g (float[N] x) => (float[N] y) { a = Neg(x) y = Relu(a) }");
+  Session session(model);
+  session.start({{"x", floats({1})}});
+  const Tensor kept = session.step().at(0);
+  session.step();
+  CHECK(kept.to_doubles() == Numbers{-1});
 }
 
 TEST_CASE("results can be supplied for a node without a kernel") {

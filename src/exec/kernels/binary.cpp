@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "exec/in_place.hpp"
 #include "exec/kernels/support.hpp"
 
 namespace onnx_opt {
@@ -203,7 +204,7 @@ void select(const uint8_t* condition, const std::byte* a, const std::byte* b, st
     const std::byte* chosen = condition[run.offset[0] + i * run.step[0]] != 0
                                   ? a + (run.offset[1] + i * run.step[1]) * kWidth
                                   : b + (run.offset[2] + i * run.step[2]) * kWidth;
-    std::memcpy(y + (run.start + i) * kWidth, chosen, kWidth);
+    std::memmove(y + (run.start + i) * kWidth, chosen, kWidth);
   }
 }
 
@@ -223,7 +224,7 @@ void where(KernelCall& call) {
   const uint8_t* flags = condition.values<uint8_t>().data();
   const std::byte* if_true = a.bytes().data();
   const std::byte* if_false = b.bytes().data();
-  std::byte* y = call.output(0, a.dtype(), dims).mutable_bytes().data();
+  std::byte* y = output_in_place(call, {1, 2}, a.dtype(), dims).mutable_bytes().data();
   for_each_run(call, dims, strides, 2,
                [&](const Run& run) { fill(flags, if_true, if_false, y, run); });
 }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "exec/in_place.hpp"
 #include "exec/tuned/tuned.hpp"
 
 namespace onnx_opt::tuned {
@@ -44,7 +45,7 @@ void group_norm(KernelCall& call) {
   const auto bias = parameter(call, 2, per_group ? groups : planes.channels, "bias");
   const float epsilon = call.node().float_attr("epsilon", 1e-5F);
   const T* const x = elements<T>(input);
-  T* const y = make_output<T>(call, 0, input.dims());
+  T* const y = elements_in_place<T>(call);
   if (input.size() == 0) return;
   const int64_t members = planes.channels / groups;
   const int64_t size = members * planes.pixels;
@@ -108,7 +109,7 @@ void batch_norm(KernelCall& call) {
   }
   const float epsilon = call.node().float_attr("epsilon", 1e-5F);
   const T* const x = elements<T>(input);
-  T* const y = make_output<T>(call, 0, input.dims());
+  T* const y = elements_in_place<T>(call);
   if (input.size() == 0) return;
   for_each_index(call, planes.batch * planes.channels, planes.pixels, [&](int64_t plane) {
     const int64_t channel = plane % planes.channels;

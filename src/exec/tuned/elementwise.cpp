@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "exec/in_place.hpp"
 #include "exec/tuned/tuned.hpp"
 
 namespace onnx_opt::tuned {
@@ -12,7 +13,7 @@ using enum Activation::Kind;
 template <class T>
 void apply(KernelCall& call, const Activation& activation) {
   const Tensor& x = call.input(0);
-  activate(call, activation, elements<T>(x), make_output<T>(call, 0, x.dims()), x.size());
+  activate(call, activation, elements<T>(x), elements_in_place<T>(call), x.size());
 }
 
 template <class T>
@@ -29,7 +30,7 @@ void apply_with_bias(KernelCall& call, const Activation& activation) {
   require_dims(call.input(1), {width}, "bias");
   const float* const x = elements<float>(input);
   const float* const bias = elements<float>(call.input(1));
-  auto* const y = make_output<float>(call, 0, input.dims());
+  auto* const y = elements_in_place<float>(call);
   if (input.size() == 0) return;
   for_each_index(call, input.size() / width, 2 * width, [&](int64_t row) {
     float* const result = y + row * width;
@@ -105,7 +106,8 @@ bool combine(KernelCall& call, Arithmetic operation, const Tensor& a, const Tens
   if (rows.length < kShortestRow) return false;
   const float* const left = elements<float>(a);
   const float* const right = elements<float>(b);
-  auto* const y = make_output<float>(call, 0, dims);
+  Tensor result = output_in_place(call, {0, 1}, DType::Float, dims);
+  auto* const y = writable<float>(result);
   call.threads().parallel_for(count, 1, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin / rows.length; begin < end; ++row) {
       const int64_t column = begin - row * rows.length;

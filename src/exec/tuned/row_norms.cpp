@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "exec/in_place.hpp"
 #include "exec/tuned/tuned.hpp"
 
 namespace onnx_opt::tuned {
@@ -28,7 +29,7 @@ void softmax(KernelCall& call) {
   const int64_t inner = product(input.dims(), end, input.rank());
   const auto normalize = call.node().op == "Softmax" ? softmax_row<T> : log_softmax_row<T>;
   const T* const x = elements<T>(input);
-  T* const y = make_output<T>(call, 0, input.dims());
+  T* const y = elements_in_place<T>(call);
   if (input.size() == 0) return;
   if (inner == 1) {
     return for_each_index(call, outer, 2 * count,

@@ -25,6 +25,11 @@ void add_list(std::vector<Fact>& facts, const std::string& label,
 }
 
 std::string largest_error_text(const Verification& verification) {
+  if (std::ranges::any_of(verification.trials, &TrialResult::amplifies_rounding)) {
+    const auto worst = std::ranges::max_element(verification.trials, {}, &TrialResult::step_error);
+    return text("step by step: no step is off by more than {} of its scale, the outputs by {}",
+                error_text(worst->step_error), error_text(verification.max_relative_error));
+  }
   if (verification.max_relative_error == 0) return "identical outputs";
   return text("largest error {} ({} of the output's scale)", error_text(verification.max_error),
               error_text(verification.max_relative_error));

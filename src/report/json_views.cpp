@@ -50,6 +50,7 @@ Json json_of(const TrialResult& trial) {
   json["given"] = trial.from_user;
   json["problem"] = null_if_empty(trial.problem);
   json["amplifies_rounding"] = trial.amplifies_rounding;
+  json["step_error"] = trial.amplifies_rounding ? Json(trial.step_error) : Json();
   json["outputs"] = json_of(trial.outputs);
   return json;
 }

@@ -6,6 +6,7 @@
 #include <limits>
 #include <set>
 #include <tuple>
+#include <unordered_set>
 
 #include "base/text.hpp"
 #include "verify/checker.hpp"
@@ -63,6 +64,15 @@ size_t bucket_of(const RecordedResult& result, const Tier& tier) {
   return std::hash<std::string>()(text("{} {} {} {}", is_float(tensor.dtype()), tensor.size(),
                                        tier.same_operator ? operator_of(*result.value) : "",
                                        tier.same_dims ? list_text(tensor.dims()) : ""));
+}
+
+/// Whether one operator makes both from operands of the same names, of which one of a's differs.
+bool inherits_difference(const Value& a, const Value& b,
+                         const std::unordered_set<const Value*>& differing) {
+  if (!a.producer() || !b.producer() || operator_of(a) != operator_of(b)) return false;
+  const std::vector<const Value*> operands = operands_of(*a.producer());
+  return std::ranges::equal(operands, operands_of(*b.producer()), {}, &Value::name, &Value::name) &&
+         std::ranges::any_of(operands, [&](const Value* x) { return differing.contains(x); });
 }
 
 class Aligner {
@@ -150,14 +160,24 @@ class Aligner {
     std::vector<Alignment::Pair> namesakes;
     int64_t witnesses = 0;
     int64_t misnamed = 0;
+    std::unordered_set<const Value*> differing;
     for (size_t i = 0; i < a_.pair_of.size(); ++i) {
       const auto found = named.find(result_of(a_, i).value->name);
       if (a_.pair_of[i] || found == named.end()) continue;
       namesakes.push_back(compared(i, found->second));
       named.erase(found);
+      const Value& value = *result_of(a_, i).value;
+      if (!namesakes.back().agrees()) differing.insert(&value);
       if (!is_distinctive(a_, i)) continue;
       ++witnesses;
-      if (!namesakes.back().agrees() && !candidates(i, index, same_order).empty()) ++misnamed;
+      // What follows from a fault differs too, and says nothing against the names.
+      const bool is_explained =
+          options_.outputs_differ &&
+          inherits_difference(value, *result_of(b_, namesakes.back().b).value, differing);
+      if (differing.contains(&value) && !is_explained &&
+          !candidates(i, index, same_order).empty()) {
+        ++misnamed;
+      }
     }
     // A few shared names, or names that mislead, count only where the content bears them out.
     const size_t fewer_results = std::min(a_.pair_of.size(), b_.pair_of.size());
@@ -258,6 +278,8 @@ class Aligner {
       const Node* producer = result_of(side, index).value->producer();
       if (!producer) continue;
       const Alignment::Pair* pair = alignment_.pair_of(side, index);
+      // Equal sizes and flags are paired in no particular order.
+      if (pair && pair->agrees() && !is_distinctive(side, index)) continue;
       const size_t place = !pair ? places[index] : &side == &a_ ? pair->b : pair->a;
       for (const Value* operand : operands_of(*producer)) {
         const auto source = side.recording->find(operand);

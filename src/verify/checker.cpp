@@ -5,23 +5,13 @@
 #include <unordered_map>
 
 #include "base/error.hpp"
-#include "verify/stepwise.hpp"
+#include "verify/blind_spots.hpp"
 
 namespace onnx_opt {
 namespace {
 
 /// With no difference in the outputs to back it, a faulty step needs stronger evidence.
 constexpr double kUnpromptedLeniency = 10;
-
-/// Labels, flags and empty lists can come out right by luck.
-bool outputs_can_hide_faults(const Trial& trial) {
-  return is_float(trial.precision) &&
-         std::ranges::any_of(trial.outputs, [](const NamedTensor& output) {
-           const Tensor& tensor = output.tensor;
-           return !is_float(tensor.dtype()) || tensor.size() == 0 ||
-                  (tensor.size() > 1 && tensor.is_uniform());
-         });
-}
 
 bool is_all_nan(const Tensor& tensor) {
   if (!is_float(tensor.dtype()) || !is_readable(tensor.dtype())) return false;
@@ -77,8 +67,10 @@ bool may_be_amplified_rounding(const TrialResult& result, const VerifyOptions& o
   return !result.problem.empty() && !result.outputs.empty() && !options.rtol && !options.atol;
 }
 
-void put_down_to_rounding(TrialResult& result) {
+void excuse_rounding(TrialResult& result, const StepCheck& steps) {
+  if (steps.fault) return;
   result.problem.clear();
+  result.step_error = steps.largest_relative_error;
   result.amplifies_rounding = true;
 }
 
@@ -150,16 +142,16 @@ TrialResult Checker::check_trial(const Model& actual, Session& session, size_t i
   const Trial& current = trial(index);
   TrialResult result = compare_outputs(current, session.run(current.feeds), current.precision,
                                        options_, may_lack_outputs_);
-  const auto find_fault = [&](double leniency) {
+  const auto step_by_step = [&](double leniency) {
     const Recording recording = record_shared_results(expected_, actual, current.feeds, options_);
-    return first_faulty_step(expected_, recording, actual, counterparts_by_name(recording, actual),
-                             current.feeds, options_, leniency);
+    return check_steps(expected_, recording, actual, counterparts_by_name(recording, actual),
+                       current.feeds, options_, leniency);
   };
   if (may_be_amplified_rounding(result, options_)) {
-    if (!find_fault(1)) put_down_to_rounding(result);
+    excuse_rounding(result, step_by_step(1));
   } else if (result.problem.empty() && index == 0 && !options_.rtol && !options_.atol &&
-             outputs_can_hide_faults(current)) {
-    if (const auto fault = find_fault(kUnpromptedLeniency)) result.problem = fault->problem;
+             outputs_can_hide_faults(expected_, actual, current, result)) {
+    if (const auto fault = step_by_step(kUnpromptedLeniency).fault) result.problem = fault->problem;
   }
   return result;
 }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "verify/stepwise.hpp"
 #include "verify/trials.hpp"
 
 namespace onnx_opt {
@@ -37,8 +38,8 @@ TrialResult compare_outputs(const Trial& trial, const NamedTensors& outputs, DTy
 Tolerance tolerance_for(DType type, const VerifyOptions& options);
 /// Whether only numbers differ, and the user has set no bound of their own on them.
 bool may_be_amplified_rounding(const TrialResult& result, const VerifyOptions& options);
-/// Lets the trial pass although its outputs differ, because each of its steps is right.
-void put_down_to_rounding(TrialResult& result);
+/// Lets the trial pass although its outputs differ, if each of its steps is right.
+void excuse_rounding(TrialResult& result, const StepCheck& steps);
 /// The verdict on `results`, which are those of some of `trials`.
 Verification sum_up(std::vector<TrialResult> results, const Trials& trials);
 

@@ -136,9 +136,8 @@ class Differ {
     const Recording right = record_run(b_, feeds, options_);
     const Alignment alignment =
         align(left, right, {paired_ports(), !result.problem.empty(), precision_}, options_);
-    if (may_be_amplified_rounding(result, options_) && !lacks_output() &&
-        !first_faulty_step(a_, left, b_, counterparts(alignment), feeds, options_)) {
-      put_down_to_rounding(result);
+    if (may_be_amplified_rounding(result, options_) && !lacks_output()) {
+      excuse_rounding(result, check_steps(a_, left, b_, counterparts(alignment), feeds, options_));
     }
     if (result.problem.empty() && !result_.lines.empty()) return;
 

@@ -92,8 +92,9 @@ class ValueMaker {
   double tame_integer() const { return style_.boldness == Boldness::Zeros ? 0 : 1; }
 
   double plain_float() {
-    // A lone number is likely to be a scale, a rate or a threshold.
-    if (is_tame_ || count_ == 1) return random_.uniform(0.25, 0.95);
+    // A lone number or a short list is likely to hold scales, rates or thresholds.
+    const bool is_setting = count_ == 1 || (request_.dims.size() == 1 && count_ <= 4);
+    if (is_tame_ || (is_setting && style_.variant < 2)) return random_.uniform(0.25, 0.95);
     return random_.bell() * style_.spread;
   }
 

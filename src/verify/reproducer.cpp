@@ -39,7 +39,7 @@ std::shared_ptr<const Reproducer> make_reproducer(const Model& before, const Mod
                                                   const VerifyOptions& options) {
   const Recording recording = record_shared_results(before, after, feeds, options);
   const Counterparts counterparts = counterparts_by_name(recording, after);
-  auto fault = first_faulty_step(before, recording, after, counterparts, feeds, options);
+  auto fault = check_steps(before, recording, after, counterparts, feeds, options).fault;
   if (!fault) return nullptr;
   if (!fault->actual) {
     fault->actual = first_missing_result(after, counterparts, feeds, options);

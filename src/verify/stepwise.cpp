@@ -36,8 +36,7 @@ class StepChecker {
         tolerances_(step_tolerances(recording, counterparts)),
         leniency_(leniency) {}
 
-  std::optional<StepFault> run(const Model& expected, const Model& actual,
-                               const NamedTensors& feeds) {
+  StepCheck run(const Model& expected, const Model& actual, const NamedTensors& feeds) {
     try {
       Session session(actual, lean_session(options_));
       session.start(feeds);
@@ -46,7 +45,7 @@ class StepChecker {
     } catch (const Error& error) {
       fault_ = {.problem = error.what()};
     }
-    return fault_;
+    return {fault_, largest_error_};
   }
 
  private:
@@ -80,6 +79,7 @@ class StepChecker {
         options_.atol.value_or(default_tolerance(expected.tensor.dtype()).absolute)};
     const Comparison comparison = compare(expected.tensor, tensor, tolerance);
     expected.tensor.release_pages();
+    largest_error_ = std::max(largest_error_, comparison.relative_error);
     if (comparison.agreement == Agreement::Different) {
       fault_ = {expected.value, &actual, text("'{}' {}", expected.value->name, comparison.problem)};
     }
@@ -91,6 +91,7 @@ class StepChecker {
   std::vector<double> tolerances_;
   double leniency_;
   std::optional<StepFault> fault_;
+  double largest_error_ = 0;
 };
 
 /// Dequantized and transposed weights are large, and no rounding error reaches them.
@@ -101,11 +102,10 @@ bool is_computed_weight(const Value& value) {
 
 }  // namespace
 
-std::optional<StepFault> first_faulty_step(const Model& expected, const Recording& recording,
-                                           const Model& actual, const Counterparts& counterparts,
-                                           const NamedTensors& feeds, const VerifyOptions& options,
-                                           double leniency) {
-  if (!recording.problem.empty()) return StepFault{.problem = recording.problem};
+StepCheck check_steps(const Model& expected, const Recording& recording, const Model& actual,
+                      const Counterparts& counterparts, const NamedTensors& feeds,
+                      const VerifyOptions& options, double leniency) {
+  if (!recording.problem.empty()) return {StepFault{.problem = recording.problem}};
   return StepChecker(recording, counterparts, options, leniency).run(expected, actual, feeds);
 }
 

@@ -21,12 +21,17 @@ struct StepFault {
   std::string problem;
 };
 
-/// The first step of `actual` that is off by more than `leniency` times what rounding explains, or
-/// by more than the user's own bounds.
-std::optional<StepFault> first_faulty_step(const Model& expected, const Recording& recording,
-                                           const Model& actual, const Counterparts& counterparts,
-                                           const NamedTensors& feeds, const VerifyOptions& options,
-                                           double leniency = 1);
+struct StepCheck {
+  /// The first step that is off.
+  std::optional<StepFault> fault;
+  /// Of the results up to there.
+  double largest_relative_error = 0;
+};
+
+/// Holds each step of `actual` to `leniency` times what rounding explains, or to the user's bounds.
+StepCheck check_steps(const Model& expected, const Recording& recording, const Model& actual,
+                      const Counterparts& counterparts, const NamedTensors& feeds,
+                      const VerifyOptions& options, double leniency = 1);
 
 /// Records what `expected` computes under names that `actual` has too.
 Recording record_shared_results(const Model& expected, const Model& actual,

@@ -65,6 +65,7 @@ constexpr double kCheapWork = 3e6;
 constexpr double kCostlyWork = 2e7;
 constexpr double kMaxFallbackWork = 5e8;
 constexpr double kMaxFeedElements = 1 << 28;
+constexpr size_t kMaxTensorBytes = size_t{4} << 30;
 
 TrialPlan adjusted(TrialPlan plan, const Fallback& fallback) {
   SizeWish& sizes = plan.sizes;
@@ -344,7 +345,10 @@ Trials run_timing_trial(const Model& model, const VerifyOptions& options) {
 }
 
 SessionOptions lean_session(const VerifyOptions& options) {
-  return {.threads = options.threads, .seed = options.inputs.seed, .keep_weights = false};
+  return {.threads = options.threads,
+          .seed = options.inputs.seed,
+          .keep_weights = false,
+          .max_tensor_bytes = kMaxTensorBytes};
 }
 
 NamedTensors run_noting_precision(Session& session, const NamedTensors& feeds, DType& precision) {

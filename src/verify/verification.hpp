@@ -51,6 +51,8 @@ struct TrialResult {
   std::string problem;
   /// The outputs differ, but only because the model amplifies rounding errors: each step agrees.
   bool amplifies_rounding = false;
+  /// If so, the largest Comparison::relative_error of a step.
+  double step_error = 0;
 };
 
 struct Verification {

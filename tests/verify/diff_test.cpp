@@ -86,6 +86,12 @@ TEST_CASE("a second model that fails on the way differs, from where it went wron
   CHECK_THAT(result.verification.reason, ContainsSubstring("the second model does not run"));
 }
 
+TEST_CASE("a fault that makes two results trade places does not discredit the names") {
+  CHECK(divergence_of(
+            diff("a = Sin(x) b = Neg(a) c = Exp(a) d = Exp(b) y = Sub(c, d)",
+                 "s = Sin(x) a = Neg(s) b = Neg(a) c = Exp(a) d = Exp(b) y = Sub(c, d)")) == "a:a");
+}
+
 TEST_CASE("a new node before the fault is not paired with a later one of its kind") {
   CHECK(divergence_of(diff("a = Sin(x) b = Exp(a) c = Sin(b) y = Neg(c)",
                            "new = Sin(x) odd = Sin(new) a = Neg(odd) b = Exp(a) y = Cos(b)")) ==

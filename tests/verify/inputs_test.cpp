@@ -194,6 +194,12 @@ TEST_CASE("an axis that the graph has fixed behind the user's back is found") {
   CHECK((image.dim(2) / 16) * (image.dim(3) / 16) == 196);
 }
 
+TEST_CASE("a short list of floats is positive at first, and later has both signs") {
+  const auto trials = feeds_for("g (float[3] scales) => (float[3] y) { y = Abs(scales) }");
+  CHECK(*values_in({trials[0], trials[1]}, 0).begin() > 0);
+  CHECK(*values_in(trials, 0).begin() < 0);
+}
+
 TEST_CASE("values retreat to where the outputs are numbers") {
   CHECK(*values_in(feeds_for("g (float[n,3] x) => (float[n,3] y) { y = Log(x) }"), 0).begin() > 0);
 }

@@ -72,6 +72,8 @@ TEST_CASE("amplified rounding is no alarm, and hides no fault") {
         verify(two_steps(kOneWay, amplifier), two_steps(kOtherWay, amplifier));
     CHECK(right.status == VerificationStatus::Passed);
     CHECK(right.max_relative_error > 1e-3);
+    CHECK(right.trials.at(0).step_error > 0);
+    CHECK(right.trials.at(0).step_error < 1e-6);
     CHECK_THAT(right.remarks.at(0), ContainsSubstring("amplifies rounding"));
     CHECK(verify(two_steps(kOneWay, amplifier), two_steps(kWrongWay, amplifier)).status ==
           VerificationStatus::Failed);
@@ -94,6 +96,26 @@ TEST_CASE("labels that come out right by luck do not hide a fault") {
       verify(two_steps(kOneWay, label, "int64"), two_steps(kWrongWay, label, "int64"));
   CHECK(result.status == VerificationStatus::Failed);
   CHECK_THAT(result.reason, ContainsSubstring("'t' differs"));
+}
+
+TEST_CASE("layers that end in a choice are checked, though the outputs are floats") {
+  const std::string_view gate =
+      "f = Transpose(t) m = MatMul(t, f) z = Mul(m, m) open = Sign(z) "
+      "y = MatMul(open, x)";
+  CHECK(verify(two_steps(kOneWay, gate), two_steps(kOtherWay, gate)).status ==
+        VerificationStatus::Passed);
+  CHECK_THAT(verify(two_steps(kOneWay, gate), two_steps(kWrongWay, gate)).reason,
+             ContainsSubstring("'t' differs"));
+}
+
+TEST_CASE("a fusion whose result does not reach the outputs on these inputs is checked") {
+  const std::string_view muted =
+      "s = Mul(t, t) none = Min(s, a) low = Sub(none, b) r = Relu(low) "
+      "y = Add(x, r)";
+  CHECK_THAT(
+      verify(two_steps("t = Neg(x)", muted), two_steps("t = LayerNormalization(x, a)", muted))
+          .reason,
+      ContainsSubstring("'t' differs"));
 }
 
 TEST_CASE("leaving out a round trip through float16 is a fault") {

@@ -1,6 +1,7 @@
 #include "rewrite/sweep.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <queue>
 #include <tuple>
 
@@ -15,7 +16,8 @@ namespace {
 constexpr size_t kMaxPatchesPerNode = 20;
 constexpr size_t kMinPatchLimit = 1000;
 
-/// Hands out nodes in running order, each once however often it was pushed.
+/// Hands out nodes in running order, each once however often it was pushed. Most nodes are visited
+/// only once, so the first visits come from a plain list, and only the others from a heap.
 class Worklist {
  public:
   struct Visit {
@@ -23,41 +25,62 @@ class Worklist {
     bool inputs_changed;
   };
 
-  void push(Node& node, bool inputs_changed) {
-    const auto [entry, is_new] = queued_.try_emplace(&node, inputs_changed);
-    entry->second |= inputs_changed;
-    if (!is_new) return;
-    const Node* outermost = &node;
-    while (outermost->graph().owner()) outermost = outermost->graph().owner();
-    heap_.emplace(outermost->order(), pushes_++, &node);
+  explicit Worklist(const Graph& graph) {
+    for (Node* node : all_nodes(graph)) first_visits_.push_back(item_for(*node));
+    std::ranges::reverse(first_visits_);
   }
 
-  bool empty() const { return heap_.empty(); }
+  size_t first_visits_left() const { return first_visits_.size(); }
 
-  Visit pop() {
-    Node* node = std::get<Node*>(heap_.top());
-    heap_.pop();
-    return {node, queued_.extract(node).mapped()};
+  void push(Node& node, bool inputs_changed) {
+    const auto [entry, is_new] = pushed_.try_emplace(&node, inputs_changed);
+    entry->second |= inputs_changed;
+    if (is_new) heap_.push(item_for(node));
+  }
+
+  std::optional<Visit> pop() {
+    while (!heap_.empty() && (first_visits_.empty() || heap_.top() < first_visits_.back())) {
+      Node* node = std::get<Node*>(heap_.top());
+      heap_.pop();
+      // Otherwise its first visit has served this push too.
+      if (const auto entry = pushed_.extract(node)) return Visit{node, entry.mapped()};
+    }
+    if (first_visits_.empty()) return std::nullopt;
+    Node* node = std::get<Node*>(first_visits_.back());
+    first_visits_.pop_back();
+    const auto entry = pushed_.extract(node);
+    return Visit{node, entry && entry.mapped()};
   }
 
  private:
   using Item = std::tuple<int64_t, size_t, Node*>;
+
+  Item item_for(Node& node) {
+    const Node* outermost = &node;
+    while (outermost->graph().owner()) outermost = outermost->graph().owner();
+    return {outermost->order(), items_made_++, &node};
+  }
+
+  /// The next one is last.
+  std::vector<Item> first_visits_;
   std::priority_queue<Item, std::vector<Item>, std::greater<>> heap_;
-  std::unordered_map<const Node*, bool> queued_;
-  size_t pushes_ = 0;
+  std::unordered_map<const Node*, bool> pushed_;
+  size_t items_made_ = 0;
 };
 
 class Sweep {
  public:
-  Sweep(const RuleSet& rules, Rewriter& rewriter) : rules_(rules), rewriter_(rewriter) {}
+  Sweep(const RuleSet& rules, Rewriter& rewriter)
+      : rules_(rules), rewriter_(rewriter), worklist_(rewriter.model().graph()) {}
 
   SweepResult run() {
-    const std::vector<Node*> nodes = all_nodes(rewriter_.model().graph());
-    for (Node* node : nodes) worklist_.push(*node, false);
-    const size_t limit =
-        rewriter_.patches_committed() + kMinPatchLimit + kMaxPatchesPerNode * nodes.size();
-    while (!worklist_.empty() && !rewriter_.is_stopped() && rewriter_.patches_committed() < limit)
-      visit(worklist_.pop());
+    const size_t limit = rewriter_.patches_committed() + kMinPatchLimit +
+                         kMaxPatchesPerNode * worklist_.first_visits_left();
+    while (!rewriter_.is_stopped() && rewriter_.patches_committed() < limit) {
+      const std::optional<Worklist::Visit> next = worklist_.pop();
+      if (!next) break;
+      visit(*next);
+    }
     rewriter_.forget_new_nodes();
     return {.converged = rewriter_.patches_committed() < limit, .missed = collect_misses()};
   }

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -74,6 +75,10 @@ ExitStatus dispatch(std::vector<std::string> arguments) {
 
 int main(int count, char** arguments) {
   using namespace onnx_opt::cli;
+#ifdef M_MXFAST
+  // glibc's fast bins scatter the nodes of a large graph over the heap, which slows every pass.
+  mallopt(M_MXFAST, 0);
+#endif
   onnx_opt::remove_temporary_files_on_signals();
   try {
     return static_cast<int>(dispatch({arguments + 1, arguments + count}));

@@ -1,6 +1,7 @@
 #include "passes/structure.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 
 #include "ir/operands.hpp"
@@ -52,8 +53,18 @@ std::vector<Value*> canonical_inputs(const Node& node) {
   return inputs;
 }
 
+/// Covers the kinds of attribute in which many readers of one value tend to differ.
+size_t attribute_hash(const Attribute& attribute) {
+  if (const auto* number = std::get_if<int64_t>(&attribute.content)) return *number;
+  if (const auto* number = std::get_if<float>(&attribute.content))
+    return std::hash<float>{}(*number);
+  const auto* list = std::get_if<Ints>(&attribute.content);
+  return list ? std::accumulate(list->begin(), list->end(), size_t{0}, mixed) : 0;
+}
+
 size_t node_hash(const Node& node) {
   size_t hash = std::hash<std::string>{}(node.op);
+  for (const Attribute& attribute : node.attributes) hash += attribute_hash(attribute);
   for (const Value* input : canonical_inputs(node))
     hash = mixed(hash, std::hash<const Value*>{}(input));
   return hash;
@@ -137,7 +148,9 @@ void share_constants(Rewriter& rewriter, const RewriteName& name) {
 void share_subexpressions(Rewriter& rewriter, const RewriteName& name) {
   std::unordered_map<size_t, std::vector<const Node*>> seen;
   for (const Node* node : all_nodes(rewriter.model().graph())) {
-    if (!is_live(*node) || node->is("Identity") || !is_deterministic(*node)) continue;
+    if (!is_live(*node) || node->is("Identity")) continue;
+    // Subgraphs are not compared, so a node that has any equals no other.
+    if (!node->subgraphs().empty() || !is_deterministic(*node)) continue;
     std::vector<const Node*>& alike = seen[node_hash(*node)];
     const auto twin = std::ranges::find_if(
         alike, [&](const Node* earlier) { return can_stand_in(*earlier, *node); });

@@ -122,14 +122,11 @@ Rewriter::Rewriter(Model& model, ShapeAnalysis& shapes, Target target, int64_t s
       target_(target),
       spare_bytes_(spare_bytes),
       control_(control),
+      left_out_(control.left_out.begin(), control.left_out.end()),
       journal_(journal) {}
 
 bool Rewriter::is_stopped() const {
   return control_.stop_after && patches_committed() >= *control_.stop_after;
-}
-
-bool Rewriter::is_left_out(const std::string& key) const {
-  return std::ranges::find(control_.left_out, key) != control_.left_out.end();
 }
 
 Outcome Rewriter::attempt(const RewriteName& name, const Node& root,
@@ -147,7 +144,8 @@ Outcome Rewriter::commit(const RewriteName& name, Patch& patch) {
     return no_match();
   AppliedRewrite entry = entry_for(name, patch.root(), replacements.front().first->name);
   if (!patch.kind_.empty()) entry.kind = patch.kind_;
-  if (is_left_out(entry.key)) return decline("rolled-back", "this rewrite failed verification");
+  if (left_out_.contains(entry.key))
+    return decline("rolled-back", "this rewrite failed verification");
   if (auto outcome = objection(replacements, patch.root().graph())) return *outcome;
 
   last_change_ = {};
@@ -184,7 +182,7 @@ void Rewriter::attach_staged(Patch& patch, std::vector<Value*>& maybe_dead) {
 void Rewriter::remove_if_dead(const RewriteName& name, Node& node) {
   if (is_stopped() || !is_dead(node)) return;
   AppliedRewrite entry = entry_for(name, node, node.label());
-  if (is_left_out(entry.key)) return;
+  if (left_out_.contains(entry.key)) return;
   last_change_ = {};
   Removal removal = remove_dead({node.outputs().begin(), node.outputs().end()});
   if (!removal.nodes.empty()) record(std::move(entry), std::move(removal));

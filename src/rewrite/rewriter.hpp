@@ -56,13 +56,13 @@ class Rewriter {
   void attach_staged(Patch& patch, std::vector<Value*>& maybe_dead);
   Removal remove_dead(std::vector<Value*> candidates);
   void record(AppliedRewrite entry, Removal removal);
-  bool is_left_out(const std::string& key) const;
 
   Model& model_;
   ShapeAnalysis& shapes_;
   Target target_;
   int64_t spare_bytes_;
   const RewriteControl& control_;
+  std::unordered_set<std::string_view> left_out_;
   Journal& journal_;
   Change last_change_;
   std::unordered_set<const Node*> new_nodes_;

@@ -40,18 +40,6 @@ class Symbols {
   Dims dims_;
 };
 
-/// Sizes inside a container would name symbols of one call only, or be declared but unproved.
-std::string without_shapes(onnx::TypeProto type) {
-  onnx::TypeProto* inner = &type;
-  while (inner->has_sequence_type() || inner->has_optional_type() || inner->has_map_type()) {
-    inner = inner->has_sequence_type()   ? inner->mutable_sequence_type()->mutable_elem_type()
-            : inner->has_optional_type() ? inner->mutable_optional_type()->mutable_elem_type()
-                                         : inner->mutable_map_type()->mutable_value_type();
-  }
-  if (inner->has_tensor_type()) inner->mutable_tensor_type()->clear_shape();
-  return type.SerializeAsString();
-}
-
 Tensor known_content(const Value& value) {
   if (value.constant)
     return value.constant.size() <= kLargestReadTensor ? value.constant : Tensor();
@@ -64,13 +52,10 @@ Tensor known_content(const Value& value) {
 
 class NodeContext final : public onnx::InferenceContext {
  public:
-  NodeContext(const Node& node, std::span<const std::string> containers)
+  explicit NodeContext(const Node& node)
       : node_(node), inputs_(node.inputs().size()), outputs_(node.outputs().size()) {
     export_node(node, copy_to_proto, proto_);
     for (size_t index = 0; index < inputs_.size(); ++index) {
-      if (index < containers.size() && !containers[index].empty() &&
-          inputs_[index].type.ParseFromString(containers[index]))
-        continue;
       if (const Value* value = node.input(index)) describe(*value, inputs_[index]);
     }
   }
@@ -96,10 +81,7 @@ class NodeContext final : public onnx::InferenceContext {
     std::vector<InferredType> results;
     for (const onnx::TypeProto& type : outputs_) {
       InferredType& result = results.emplace_back();
-      if (!type.has_tensor_type()) {
-        result.container = without_shapes(type);
-        continue;
-      }
+      if (!type.has_tensor_type()) continue;
       result.dtype = static_cast<DType>(type.tensor_type().elem_type());
       if (!type.tensor_type().has_shape()) continue;
       result.shape.emplace();
@@ -188,19 +170,13 @@ class NodeContext final : public onnx::InferenceContext {
 
 }  // namespace
 
-std::vector<InferredType> infer_types(const Node& node, std::span<const std::string> containers) {
+std::vector<InferredType> infer_types(const Node& node) {
   const onnx::OpSchema* schema = find_schema(node);
   if (!schema || !node.subgraphs().empty() || node.inputs().size() < schema->min_input())
     return std::vector<InferredType>(node.outputs().size());
-  NodeContext context(node, containers);
+  NodeContext context(node);
   context.infer(*schema);
   return context.results();
-}
-
-std::string container_of(const Port& port) {
-  onnx::ValueInfoProto proto;
-  if (port.dtype != DType::Undefined || !proto.ParseFromString(port.extras)) return {};
-  return proto.type().has_tensor_type() ? "" : without_shapes(proto.type());
 }
 
 }  // namespace onnx_opt

@@ -96,12 +96,6 @@ TEST_CASE("inference gives types and sizes, and reads constants") {
   CHECK_FALSE(mismatched.shape);
 }
 
-TEST_CASE("inference follows a tensor through a sequence") {
-  const Model model = model_of("s = SequenceConstruct(x)  y = ConcatFromSequence <axis = 0> (s)");
-  const std::string sequence = infer_types(*model.graph().nodes()[0]).at(0).container;
-  CHECK(infer_types(last_node(model), {&sequence, 1}).at(0).dtype == DType::Float);
-}
-
 TEST_CASE("function bodies follow attributes, defaults and omitted operands") {
   const Tensor x = Tensor::zeros(DType::Float, {2, 3, 4});
   const auto body_of = [&](std::string_view nodes, const std::vector<Tensor>& inputs) {

@@ -84,6 +84,7 @@ int64_t share_of(const Value& constant, const Node& node) {
 int64_t bytes_freed(const Node& node) {
   const std::unordered_set<const Value*> inputs(node.inputs().begin(), node.inputs().end());
   int64_t freed = 0;
+  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): only a sum is taken
   for (const Value* input : inputs) {
     if (input && input->constant) {
       freed += share_of(*input, node);

@@ -169,10 +169,9 @@ OrDecline<Attention> describe(SoftmaxBlock block) {
       return operand->traced({.max_nodes = 0}).has_value();
     });
   };
-  const Outcome unproved =
-      decline("batch-unproved",
-              "the batch axes of queries, keys and values may or may not broadcast")
-          .advise("give axes of equal size the same name in the model's inputs");
+  Outcome unproved = decline("batch-unproved",
+                             "the batch axes of queries, keys and values may or may not broadcast")
+                         .advise("give axes of equal size the same name in the model's inputs");
   if (scores.node->output()->rank() == 3 && !broadcasts_provably()) return unproved;
   if (auto outcome = read_sizes(a)) return *outcome;
   for (Operand* operand : {&a.query, &a.key, &a.value})

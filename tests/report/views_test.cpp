@@ -143,7 +143,7 @@ TEST_CASE("progress shows only once the work has taken a second") {
   }
   progress.finish();
   std::array<char, 32> line{};
-  std::rewind(log);
+  REQUIRE(std::fseek(log, 0, SEEK_SET) == 0);
   CHECK(std::string(line.data(), std::fread(line.data(), 1, line.size(), log)) == "slow\\x1b...\n");
   std::fclose(log);
 }

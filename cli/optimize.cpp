@@ -100,7 +100,10 @@ const std::string& output_path(const Arguments& arguments) {
   if (!arguments.output.empty() && !arguments.positional_output.empty()) {
     fail("unexpected argument '{}': -o already names the output", arguments.positional_output);
   }
-  return arguments.output.empty() ? arguments.positional_output : arguments.output;
+  const std::string& path =
+      arguments.output.empty() ? arguments.positional_output : arguments.output;
+  if (path == "-") fail("to write the model to standard output, name it /dev/stdout");
+  return path;
 }
 
 }  // namespace

@@ -110,7 +110,7 @@ BenchResult bench(const std::string& path_a, const std::string& path_b,
   const auto announce = [&](const std::string& step) {
     if (options.progress) options.progress(step);
   };
-  check_report_paths(options.reports);
+  check_report_paths(options.reports, {path_a, path_b});
   Model a = load_model(path_a);
   std::optional<Model> b;
   if (!path_b.empty()) b = load_model(path_b);

@@ -5,7 +5,7 @@
 namespace onnx_opt {
 
 DiffResult diff(const std::string& path_a, const std::string& path_b, const DiffOptions& options) {
-  check_report_paths(options.reports);
+  check_report_paths(options.reports, {path_a, path_b});
   Model a = load_model(path_a);
   Model b = load_model(path_b);
   const VerifyOptions verify_options{.inputs = prepare_feeds(options.feeds, {&a, &b}),

@@ -1,10 +1,24 @@
 #include "api/files.hpp"
 
+#include <filesystem>
+
 #include "base/error.hpp"
 #include "io/output_file.hpp"
 #include "schema/checker.hpp"
 
 namespace onnx_opt {
+namespace {
+
+/// Neither file needs to exist.
+bool is_same_place(const std::string& a, const std::string& b) {
+  const auto resolved = [](const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+  };
+  return resolved(a) == resolved(b);
+}
+
+}  // namespace
 
 Model load_model(const std::string& path, StoredSize* stored) {
   Model model = read_model(path, stored);
@@ -23,10 +37,14 @@ ModelSummary summarize(const Model& model, const std::string& path, const Stored
           .operators = count_operators(model)};
 }
 
-void check_report_paths(std::span<const std::string> paths) {
+void check_report_paths(std::span<const std::string> paths,
+                        const std::vector<std::string>& models) {
   for (const std::string& path : paths) {
     report_format(path);
     require_writable(path);
+    for (const std::string& model : models) {
+      if (is_same_place(path, model)) fail("the report {} would replace the model {}", path, model);
+    }
   }
 }
 

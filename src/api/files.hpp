@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "io/model_file.hpp"
 #include "report/views.hpp"
@@ -16,8 +17,9 @@ Model load_model(const std::string& path, StoredSize* stored = nullptr);
 
 ModelSummary summarize(const Model& model, const std::string& path, const StoredSize& size);
 
-/// Throws now the Error that write_reports() would throw after the work.
-void check_report_paths(std::span<const std::string> paths);
+/// Throws now the Error that write_reports() would throw after the work, and refuses a report
+/// that would replace one of `models`.
+void check_report_paths(std::span<const std::string> paths, const std::vector<std::string>& models);
 
 /// Writes each report in the format that its extension names.
 void write_reports(std::span<const std::string> paths,

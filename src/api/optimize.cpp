@@ -237,7 +237,7 @@ class Optimization {
 OptimizeResult optimize(const std::string& input, const std::string& output,
                         const OptimizeOptions& options) {
   const auto start = std::chrono::steady_clock::now();
-  check_report_paths(options.reports);
+  check_report_paths(options.reports, {input, output});
   OptimizeResult result{.before = {.path = input},
                         .after = {.path = output},
                         .target = std::string(target_name(options.target))};

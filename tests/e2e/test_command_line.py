@@ -110,6 +110,7 @@ def test_no_shape_node_remains_when_every_axis_is_fixed(optimize):
         (["--inputs", "missing.npz"], "missing.npz"),
         (["--inputs", CORPUS["resnet_batchnorm"].folder / "feeds_0.npz"], "feeds_0.npz"),
         (["extra.onnx"], "extra.onnx"),
+        (["-o", "-"], "/dev/stdout"),
     ],
 )
 def test_bad_usage_is_one_message_with_advice(cli, tmp_path, flags, advice):
@@ -135,6 +136,15 @@ def test_the_inputs_weights_are_not_a_destination(cli, tmp_path):
     folder = shutil.copytree(CORPUS["vit_external_data"].folder, tmp_path / "case")
 
     assert "weights" in cli(folder / "model.onnx", folder / "model.onnx.data", status=2).stderr
+
+
+def test_a_report_does_not_replace_a_model(cli, tmp_path):
+    model = shutil.copy(BERT.model, tmp_path / "in.json")
+
+    for arguments in (["in.json", "out.onnx"], ["diff", BERT.model, model], [BERT.model, model]):
+        result = cli(*arguments, "--report", "./in.json", status=2, cwd=tmp_path)
+        assert "would replace the model" in result.stderr
+    assert model.read_bytes() == BERT.model.read_bytes()
 
 
 def test_bad_input_still_gets_a_report(optimize):

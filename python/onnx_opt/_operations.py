@@ -121,6 +121,8 @@ def bench(
     a: Model,
     b: Model | None = None,
     *,
+    optimize: bool = True,
+    runs: int | None = None,
     inputs: Feeds | None = None,
     input_shapes: Shapes | None = None,
     dims: Mapping[str, int] | None = None,
@@ -128,12 +130,15 @@ def bench(
     threads: int | None = None,
     reports: PathLike | Sequence[PathLike] = (),
 ) -> Report:
-    """Time one model or two in onnx-opt's own executor."""
+    """Time two models in onnx-opt's own executor.
+
+    Without `b`, time `a` against its optimized form, or alone if `optimize` is false.
+    """
     with TemporaryDirectory(prefix="onnx-opt-") as name:
         folder = Path(name)
         feeds = () if inputs is None else inputs
         options = _feed_flags(folder, feeds, input_shapes, dims, seed, threads)
-        options += flags(report=reports)
+        options += flags(no_optimize=not optimize, runs=runs, report=reports)
         return run_program("bench", options, _model_files(folder, a, b), folder)
 
 

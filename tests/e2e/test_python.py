@@ -88,9 +88,10 @@ def test_diff():
 
 
 def test_bench():
-    report = onnx_opt.bench(BERT.model, onnx.load(BERT.model), inputs=BERT.feeds()[0], threads=1)
+    report = onnx_opt.bench(BERT.model, onnx.load(BERT.model), inputs=BERT.feeds()[0], runs=3)
 
     assert [0 < model["min_ms"] <= model["median_ms"] for model in report["models"]] == [True, True]
+    assert len(onnx_opt.bench(BERT.model, optimize=False, runs=1, threads=1)["models"]) == 1
 
 
 def test_simplify_is_portable_and_takes_the_options_of_onnxsim(tmp_path):

@@ -6,8 +6,8 @@ channels:
 dependencies:
   # Toolchain
   - gxx=15.3
-  # The oldest glibc that the program runs on. On Arm this package lies idle, and the Makefile's
-  # CONDA_OVERRIDE_GLIBC selects the same version.
+  # The oldest glibc that the program runs on. On Arm this package lies idle, and
+  # CONDA_OVERRIDE_GLIBC in tools/create-env selects the same version.
   - sysroot_linux-64=2.28
   - cmake=4
   - ninja=1

@@ -62,6 +62,12 @@ def test_links_and_make_targets_exist(page):
         assert f"\n{target}:" in (ROOT / "Makefile").read_text()
 
 
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
 @pytest.mark.parametrize("command", ["optimize", "diff", "bench", "run", "inspect"])
 def test_every_option_is_documented(cli, command):
     def options(text):

@@ -44,7 +44,9 @@ struct RolledBack {
 struct FusionSample {
   AppliedRewrite rewrite;
   size_t count = 0;
-  /// Of the rewrite's result. All three are absent if a later rewrite took that result away.
+  /// The names, in the original and in the rewritten model, of its results that both compute.
+  std::vector<std::pair<std::string, std::string>> results;
+  /// The largest of theirs. All three are absent if later rewrites took those results away.
   std::optional<double> relative_error;
   /// The kernel time from the nearest results that both models share up to the rewrite's.
   std::optional<double> seconds_before;

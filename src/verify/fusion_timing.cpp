@@ -21,20 +21,17 @@ constexpr double kEnoughSeconds = 0.05;
 /// a rewrite.
 class Stretch {
  public:
-  Stretch(const Model& model, const NamedValues& own, const NamedValues& other,
-          const AppliedRewrite& rewrite)
-      : model_(&model) {
-    for (const std::string& name : rewrite.results) {
-      if (own.contains(name) && other.contains(name)) results_.push_back(own.at(name));
-    }
-    cone_ = cone_of(results_, [&](const Value& value) { return other.contains(value.name); });
-  }
+  Stretch(const Model& model, std::vector<const Value*> results, const NamedValues& other)
+      : model_(&model),
+        results_(std::move(results)),
+        cone_(cone_of(results_, [&](const Value& value) { return other.contains(value.name); })) {}
 
   const std::vector<const Value*>& boundary() const { return cone_.boundary; }
 
   /// The fastest of several runs. Absent if the stretch does not run on these operands.
   std::optional<double> seconds(const std::unordered_map<std::string_view, Tensor>& operands,
                                 int threads) const {
+    if (results_.empty()) return std::nullopt;
     NamedTensors feeds;
     for (const Value* value : cone_.boundary) {
       const auto operand = operands.find(value->name);
@@ -114,8 +111,15 @@ void time_fusions(const Model& original, const Model& rewritten, const VerifyOpt
   std::vector<Stretch> after;
   std::unordered_map<std::string_view, Tensor> operands;
   for (const FusionSample& sample : details.fusions) {
-    before.emplace_back(original, old_values, new_values, sample.rewrite);
-    after.emplace_back(rewritten, new_values, old_values, sample.rewrite);
+    std::vector<const Value*> old_results;
+    std::vector<const Value*> new_results;
+    for (const auto& [old_name, new_name] : sample.results) {
+      if (!old_values.contains(old_name) || !new_values.contains(new_name)) continue;
+      old_results.push_back(old_values.at(old_name));
+      new_results.push_back(new_values.at(new_name));
+    }
+    before.emplace_back(original, std::move(old_results), new_values);
+    after.emplace_back(rewritten, std::move(new_results), old_values);
     for (const Stretch* stretch : {&before.back(), &after.back()}) {
       for (const Value* value : stretch->boundary()) operands[value->name] = {};
     }
@@ -130,7 +134,6 @@ void time_fusions(const Model& original, const Model& rewritten, const VerifyOpt
 
   for (size_t index = 0; index < details.fusions.size(); ++index) {
     FusionSample& sample = details.fusions[index];
-    if (!sample.relative_error) continue;
     sample.seconds_before = before[index].seconds(operands, options.threads);
     sample.seconds_after = after[index].seconds(operands, options.threads);
   }

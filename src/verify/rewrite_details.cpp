@@ -9,22 +9,32 @@
 namespace onnx_opt {
 namespace {
 
-/// Lets the first rewrite of each kind whose result both models still have stand for that kind.
+/// The lines that have both sides, by the name of the rewritten model's result.
+using SharedLines = std::unordered_map<std::string_view, const DiffLine*>;
+
+/// Returns whether any result of the rewrite is still there to be measured.
+bool adopt(FusionSample& sample, const AppliedRewrite& rewrite, const SharedLines& lines) {
+  for (const std::string& name : rewrite.results) {
+    const auto found = lines.find(name);
+    if (found == lines.end()) continue;
+    const DiffLine& line = *found->second;
+    sample.rewrite = rewrite;
+    sample.results.emplace_back(line.a->name, name);
+    sample.relative_error =
+        std::max(sample.relative_error.value_or(0), line.comparison.relative_error);
+  }
+  return !sample.results.empty();
+}
+
+/// Lets the first rewrite of each kind that can be measured stand for that kind.
 void find_errors(const Journal& journal, RewriteDetails& details) {
-  std::unordered_map<std::string_view, double> errors;
+  SharedLines lines;
   for (const DiffLine& line : details.side_by_side) {
-    if (line.a && line.b && line.a->name == line.b->name) {
-      errors[line.a->name] = line.comparison.relative_error;
-    }
+    if (line.a && line.b) lines[line.b->name] = &line;
   }
   for (FusionSample& sample : details.fusions) {
     for (const AppliedRewrite& rewrite : journal.applied) {
-      if (rewrite.kind != sample.rewrite.kind || rewrite.results.empty()) continue;
-      const auto error = errors.find(rewrite.results.front());
-      if (error == errors.end()) continue;
-      sample.rewrite = rewrite;
-      sample.relative_error = error->second;
-      break;
+      if (rewrite.kind == sample.rewrite.kind && adopt(sample, rewrite, lines)) break;
     }
   }
 }

@@ -64,7 +64,8 @@ class SizeSolver::Search {
   struct Move {
     int broken = 0;
     bool shrinks = false;
-    /// Sizes that occur twice can hide a fault, so they count as larger.
+    /// The new size, or how much is lost if it shrinks. Sizes that occur twice can hide a fault, so
+    /// they count as larger.
     int64_t cost = 0;
     int64_t size = 0;
     Group group;
@@ -137,7 +138,8 @@ class SizeSolver::Search {
       move.shrinks |= size < before[variable];
       repeats |= !previous_.empty() && previous_[variable] == size;
     }
-    move.cost = repeats ? size * 3 : size;
+    const int64_t price = move.shrinks ? std::abs(before[group[0]] - size) : size;
+    move.cost = repeats ? price * 3 : price;
     const bool is_clean = move.broken == 0;
     if (move.rank() < best_.rank()) best_ = std::move(move);
     return is_clean;
@@ -329,8 +331,12 @@ Binding SizeSolver::starting_point(const SizeWish& wish) const {
     if (is_new) entry->second = next_size(variable);
     sizes.push_back(entry->second);
   }
-  for (size_t index = 0; index < sizes.size() && wish.mask_covers_cache; ++index) {
-    if (variables_[index].kind == Kind::MaskLength && !variables_[index].pinned) {
+  return sizes;
+}
+
+Binding SizeSolver::with_masks_over_cache(Binding sizes) const {
+  for (size_t index = 0; index < sizes.size(); ++index) {
+    if (variables_[index].kind == Variable::Kind::MaskLength && !variables_[index].pinned) {
       sizes[index] = size_of(*cache_total_, sizes).value_or(sizes[index]);
     }
   }
@@ -338,7 +344,11 @@ Binding SizeSolver::starting_point(const SizeWish& wish) const {
 }
 
 Binding SizeSolver::solve(const SizeWish& wish, const Binding& previous) const {
-  return Search(*this, starting_point(wish), previous).run();
+  if (!wish.mask_covers_cache) return Search(*this, starting_point(wish), previous).run();
+  Binding sizes = Search(*this, with_masks_over_cache(starting_point(wish)), previous).run();
+  // The search may have changed the lengths that the masks follow.
+  Binding fitted = with_masks_over_cache(sizes);
+  return fitted == sizes ? sizes : Search(*this, std::move(fitted), previous).run();
 }
 
 }  // namespace onnx_opt

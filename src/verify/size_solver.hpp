@@ -65,6 +65,7 @@ class SizeSolver {
   /// The variable that `dim` is, if it is nothing else.
   std::optional<size_t> variable_of(const Dim& dim) const;
   Binding starting_point(const SizeWish& wish) const;
+  Binding with_masks_over_cache(Binding sizes) const;
 
   std::vector<Variable> variables_;
   std::unordered_map<int64_t, size_t> variable_of_symbol_;

@@ -1,0 +1,79 @@
+"""Verification needs no help and raises no false alarm."""
+
+import numpy as np
+import onnx.parser
+import pytest
+from oracle import CORPUS, TRAPS
+
+CASES = CORPUS | TRAPS
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_model_passes_with_nothing_rolled_back(optimize, name):
+    report = optimize(CASES[name].model, "--threads", 1).report
+
+    assert report["rolled_back"] == []
+    assert report["verification"]["status"] == (
+        "partial" if name == "custom_domain_ops" else "passed"
+    )
+    if name in CORPUS and "static" not in name:
+        assert len({trial["sizes"] for trial in report["verification"]["trials"]}) >= 3
+
+
+@pytest.mark.parametrize("name", [name for name in CORPUS if "past" in name and "no_" not in name])
+def test_decoders_are_checked_with_an_empty_and_a_filled_cache(optimize, name):
+    trials = optimize(CORPUS[name].model, "--threads", 1).report["verification"]["trials"]
+
+    sizes = [dict(part.split("=") for part in trial["sizes"].split(", ")) for trial in trials]
+    assert all(int(at["total"]) == int(at["past"]) + int(at["seq"]) for at in sizes)
+    assert {at["past"] == "0" for at in sizes} == {True, False}
+
+
+def test_a_partial_check_writes_the_model_but_does_not_meet_require_verified(optimize):
+    model = TRAPS["custom_domain_ops"].model
+    result = optimize(model)
+
+    assert result.model.exists()
+    assert "partial" in result.stderr
+    assert result.report["verification"]["unchecked"]
+    assert not optimize(model, "--require", "verified", status=1).model.exists()
+
+
+def test_a_roll_back_warns_and_saves_a_reproducer(cli, optimize, tmp_path):
+    exact = ("--rtol", 0, "--atol", 0)  # which makes a fault of any change in rounding
+    model, folder = CORPUS["resnet_batchnorm"].model, tmp_path / "1"
+    result = optimize(model, *exact, "--reproducer", tmp_path)
+
+    first = result.report["rolled_back"][0]
+    assert f"rolled back {first['kind']} at '{first['node']}'" in result.stderr
+    assert result.report["verification"]["max_error"] == 0
+    assert first["reproducer"] == str(folder)
+    pair = folder / "before.onnx", folder / "after.onnx"
+    for part in pair:
+        onnx.checker.check_model(part)
+        assert len(onnx.load(part).graph.node) <= 3
+    cli("diff", *pair, "--inputs", folder, *exact, status=1)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_given_feeds_are_converted_and_checked_too(optimize, tmp_path, save):
+    case = CORPUS["llama_attention_torchscript"]
+    other_type = {"f": np.float64, "i": np.int32}
+    feeds = {name: a.astype(other_type[a.dtype.kind]) for name, a in case.feeds()[1].items()}
+    save(tmp_path / "feeds.npz", **feeds)
+    verification = optimize(case.model, "--inputs", tmp_path / "feeds.npz").report["verification"]
+
+    assert verification["status"] == "passed"
+    assert [trial["given"] for trial in verification["trials"]][:2] == [True, False]
+    assert len(verification["remarks"]) == len(feeds)
+
+
+def test_a_very_deep_graph_is_verified(optimize, tmp_path):
+    depth = 20_000
+    ops = ("Sin", "Identity", "Neg", "Neg")
+    body = "\n".join(f"v{i + 1} = {ops[i % 4]}(v{i})" for i in range(depth))
+    header = '<ir_version: 8, opset_import: ["" : 18]>'
+    source = f"{header} g (float[n,4] v0) => (float[n,4] v{depth}) {{ {body} }}"
+    onnx.save(onnx.parser.parse_model(source), tmp_path / "deep.onnx")
+
+    assert optimize(tmp_path / "deep.onnx").report["verification"]["status"] == "passed"

@@ -9,17 +9,13 @@ namespace {
 constexpr int64_t kStandardAttentionOpset = 23;
 
 Outcome emit_for_target(Patch& patch, const Attention& a, const Masking& masking) {
-  const bool has_standard = patch.opset() >= kStandardAttentionOpset;
   if (patch.target() == Target::Onnx) {
-    if (has_standard) return emit_standard(patch, a, masking);
+    if (patch.opset() >= kStandardAttentionOpset) return emit_standard(patch, a, masking);
     return decline("needs-opset-23", "opset {} has no Attention operator", patch.opset())
         .advise("pass --opset 23, or use --target onnxruntime");
   }
   for (const Dim& size : {a.batch, a.query_length, a.cache ? Dim(1) : a.key_length})
     patch.assume_positive(size, "fused attention");
-  // Only the standard operator takes grouped heads as they are.
-  if (has_standard && a.group > 1 && a.type == DType::Float)
-    return emit_standard(patch, a, masking);
   return emit_contrib(patch, a, masking);
 }
 

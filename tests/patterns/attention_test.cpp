@@ -57,7 +57,7 @@ TEST_CASE("attention carries what is done to the scores", "[attention]") {
      "g = Reshape(s, grid)  a = Add(g, r)  b = Add(a, c)  l = Reshape(b, flat)" + kContext,
      "Transpose Add Reshape Reshape MultiHeadAttention Reshape Transpose"},
     {.what = "the standard operator", .inputs = kHeads, .body = block("l = Add(s, m)"),
-     .ops = "Attention", .opset = 23, .target = Target::Onnx},
+     .ops = "Equal Where Attention", .opset = 23, .target = Target::Onnx},
   });
 }
 

@@ -188,7 +188,7 @@ def main() -> None:
             bench_growth(bench, args.nodes)
         if args.large:
             write_large_model(bench.scratch / "large.onnx", args.large)
-            bench.compare_with_copy("large", bench.scratch / "large.onnx")
+            print(f"{args.large} GiB  verified {bench.verified(bench.scratch / 'large.onnx')}")
 
 
 if __name__ == "__main__":

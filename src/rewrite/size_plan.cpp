@@ -95,6 +95,16 @@ std::vector<Spelling> spellings_of(const Dims& to, const Dims* existing) {
   return spellings;
 }
 
+/// ONNX Runtime puts a -1 in place of a target's one computed size, which fails if an axis that is
+/// copied is empty.
+bool invites_unsound_inference(const Dims& to, const Dims& target) {
+  const auto is_computed = [](const Dim& size) { return !size.is_constant(); };
+  if (std::ranges::count_if(target, is_computed) != 1 || std::ranges::count(target, -1) > 0) {
+    return false;
+  }
+  return target != to && !may_infer(to, std::ranges::find_if(target, is_computed) - target.begin());
+}
+
 /// Whether `target` gives `to` with the default meaning of 0. `trusted` is known to.
 bool works_with_copying(const Dims& from, const Dims& to, const Dims& target, const Dims* trusted) {
   for (size_t axis = 0; axis < to.size(); ++axis) {
@@ -249,6 +259,7 @@ std::optional<ReshapePlan> SizePlanner::reshape(const Value& x, const Dims& to,
   std::optional<ReshapePlan> best;
   for (const Spelling& spelling : spellings_of(to, written)) {
     const Dims target = spelled(from, to, spelling);
+    if (invites_unsound_inference(to, target)) continue;
     const bool allow_zero = !works_with_copying(from, to, target, trusted);
     if (allow_zero && (target != to || patch_.opset() < kAllowZeroOpset)) continue;
     auto plan = list(target);

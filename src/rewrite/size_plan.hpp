@@ -42,7 +42,7 @@ struct ReshapePlan {
 
 class SizePlanner {
  public:
-  explicit SizePlanner(Patch& patch) : patch_(patch), sources_(patch.root()) {}
+  explicit SizePlanner(Patch& patch) : patch_(patch), sources_(patch.root(), patch.shapes()) {}
 
   /// Each is absent if a size cannot be computed where the patch's root is.
   std::optional<SizePlan> list(const Dims& sizes);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "shape/analysis.hpp"
 #include "shape/symbols.hpp"
 
 namespace onnx_opt {
@@ -60,7 +61,8 @@ std::optional<SizeSources::Axes> find_in(const Value* tensor, std::span<const Di
 
 }  // namespace
 
-SizeSources::SizeSources(const Node& root) : root_(root) {
+SizeSources::SizeSources(const Node& root, const ShapeAnalysis& shapes)
+    : root_(root), shapes_(shapes) {
   const Graph* graph = &root.graph();
   while (graph->owner()) graph = &graph->owner()->graph();
   for (const Port& port : graph->inputs()) {
@@ -68,8 +70,25 @@ SizeSources::SizeSources(const Node& root) : root_(root) {
   }
 }
 
+// A mask that is declared [batch, 1, seq, seq] but only broadcast may be fed with a 1 in place of a
+// `seq`. So such a size is read from the first input that has it once, as the tokens do.
+const Value* SizeSources::authority_on(const Dim& size) const {
+  if (size.is_constant() || !shapes_.equal_only_by_name(size)) return nullptr;
+  const auto first = std::ranges::find_if(
+      inputs_, [&](const Value* input) { return std::ranges::count(*input->shape, size) == 1; });
+  return first == inputs_.end() ? nullptr : *first;
+}
+
 std::optional<SizeSources::Axes> SizeSources::find(std::span<const Dim> sizes, Reach reach,
                                                    bool whole) {
+  for (const Dim& size : sizes) {
+    const Value* authority = authority_on(size);
+    if (!authority) continue;
+    const auto agrees = [&](const Dim& other) {
+      return authority_on(other) == nullptr || authority_on(other) == authority;
+    };
+    return std::ranges::all_of(sizes, agrees) ? find_in(authority, sizes, whole) : std::nullopt;
+  }
   for (const Value* input : inputs_) {
     if (auto axes = find_in(input, sizes, whole)) return axes;
   }

@@ -9,6 +9,8 @@
 
 namespace onnx_opt {
 
+class ShapeAnalysis;
+
 /// Finds the tensors from whose shapes a node can read its sizes.
 class SizeSources {
  public:
@@ -32,7 +34,7 @@ class SizeSources {
     Any,
   };
 
-  explicit SizeSources(const Node& root);
+  SizeSources(const Node& root, const ShapeAnalysis& shapes);
 
   /// The first tensor in running order that has `sizes` as consecutive axes, or as all its axes.
   std::optional<Axes> find(std::span<const Dim> sizes, Reach reach, bool whole = false);
@@ -41,8 +43,11 @@ class SizeSources {
 
  private:
   const std::vector<const Value*>& ancestors();
+  /// The only tensor from which `size` may be read, or null if any will do.
+  const Value* authority_on(const Dim& size) const;
 
   const Node& root_;
+  const ShapeAnalysis& shapes_;
   std::vector<const Value*> inputs_;
   std::optional<std::vector<const Value*>> ancestors_;
   std::unordered_map<const Value*, bool> harmless_;

@@ -1,7 +1,16 @@
 """Every trap and corpus model, with the verifier off so that nothing hides an unsound rule."""
 
+import onnxruntime
 import pytest
-from oracle import CORPUS, TRAPS, check_rewrite, count_fused_attention, count_ops, opsets
+from oracle import (
+    CORPUS,
+    TRAPS,
+    check_results,
+    check_rewrite,
+    count_fused_attention,
+    count_ops,
+    opsets,
+)
 
 CASES = CORPUS | TRAPS
 
@@ -34,3 +43,43 @@ def test_all_attention_is_fused(optimize, name):
 
     assert count_fused_attention(output) == CORPUS[name].facts["attention"]
     assert count_ops(output)["Softmax"] == 0
+
+
+@pytest.mark.parametrize("name", CORPUS)
+def test_no_shape_is_left_when_every_axis_is_fixed(optimize, name):
+    case = CORPUS[name]
+    feed = case.feeds()[1]
+    shapes = [f"{key}:{list(array.shape)}" for key, array in feed.items() if array.ndim]
+    flags = [word for shape in shapes for word in ("--input-shape", shape.replace(" ", ""))]
+    output = optimize(case.model, "--no-verify", *flags).model
+
+    assert count_ops(output)["Shape"] == 0
+    check_results(case.model, output, [feed], tolerance=case.facts.get("tolerance"))
+
+
+@pytest.mark.parametrize("name", ["llama_attention_torchscript", "llama_attention_dynamo"])
+def test_a_mask_that_only_broadcasts_may_have_one_row(optimize, name):
+    case = CORPUS[name]
+    output = optimize(case.model, "--no-verify", "--require", "attention").model
+    feed = case.feeds()[1]
+    feed["attention_mask"] = feed["attention_mask"][:, :, -1:]
+
+    check_results(case.model, output, [feed])
+
+
+@pytest.mark.parametrize("name", CORPUS)
+def test_a_portable_output_hides_no_fusion_from_onnx_runtime(optimize, tmp_path, name):
+    def as_loaded(model):
+        options = onnxruntime.SessionOptions()
+        options.optimized_model_filepath = str(tmp_path / "loaded.onnx")
+        options.log_severity_level = 4
+        onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        return count_ops(tmp_path / "loaded.onnx")
+
+    before = as_loaded(CORPUS[name].model)
+    after = as_loaded(optimize(CORPUS[name].model, "--target", "onnx", "--no-verify").model)
+
+    assert after.total() <= before.total()
+    # What is left of normalizations, activations and attention that it did not fuse.
+    for op in ("ReduceMean", "Erf", "Tanh", "Sigmoid", "Relu", "Softmax"):
+        assert after[op] <= before[op], op

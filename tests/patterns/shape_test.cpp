@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 
 #include "ir/operands.hpp"
@@ -94,6 +95,26 @@ TEST_CASE("a Reshape gets no -1 while another size may be 0", "[shape]") {
     })",
                                    {.sizes = {{{"n", 0}}, {{"m", 0}}, {}}});
   CHECK_FALSE(known_ints(result.node("Reshape").input(1)));
+}
+
+TEST_CASE("a Reshape with one computed size copies no axis that may be empty", "[shape]") {
+  const Rewritten result = rewrite("reshape-target", R"(
+    g (float[4,n,k] x) => (float[] y) <int64[3] order = {1, 0, 2}> {
+      r = Relu(x)  s = Shape(r)  t = Gather(s, order)
+      y = Reshape<allowzero=1>(r, t)
+    })");
+  CHECK(std::ranges::count(result.node("Reshape").input(1)->elements.value(), 0) == 0);
+}
+
+TEST_CASE("sizes are not read from a mask that only broadcasts", "[shape]") {
+  const Rewritten result = rewrite("rebuild-sizes", R"(
+    g (float[1,m,m] mask, float[1,m,4] x) => (float[] y) {
+      k = Transpose<perm=[0,2,1]>(x)  scores = MatMul(x, k)  masked = Add(scores, mask)
+      s = Shape(scores)  zeros = ConstantOfShape(s)
+      y = Concat<axis=0>(masked, zeros)
+    })");
+  CHECK(result.count("Shape") == 1);
+  CHECK(result.node("Shape").input(0)->name == "x");
 }
 
 TEST_CASE("no Shape reads what lies between the products of attention", "[shape]") {

@@ -49,12 +49,6 @@ void add_once(std::vector<std::string>& list, std::string item) {
   if (std::ranges::find(list, item) == list.end()) list.push_back(std::move(item));
 }
 
-/// "a, b, c and 5 more"
-std::string short_list(const std::vector<std::string>& items, size_t shown) {
-  if (items.size() <= shown) return join(items, ", ");
-  return text("{} and {} more", join(std::span(items).first(shown), ", "), items.size() - shown);
-}
-
 }  // namespace
 
 Dim SizeFacts::resolve(const Dim& dim, int depth) const {
@@ -239,7 +233,7 @@ void SizeFacts::note_reshape_size(const Dim& size, bool zero_is_never_meant) {
 void SizeFacts::assume_reshape_sizes() {
   for (const auto& [size, zero_is_never_meant] : reshape_sizes_) {
     if (provably_le(1, size)) continue;
-    nonzero_reshape_sizes_.insert(size);
+    assumes_nonzero_reshape_size_ = true;
     if (zero_is_never_meant) require_positive(size);
   }
 }
@@ -273,30 +267,16 @@ bool SizeFacts::equal_only_by_name(const Dim& size) const {
   });
 }
 
+// The sentences do not depend on how far the graph has been rewritten, so the analyses of several
+// rounds give the same ones.
 std::vector<std::string> SizeFacts::assumptions() const {
-  std::map<std::pair<std::string, Dim>, std::vector<std::string>> groups;
-  for (const Namesakes& pair : merged_) {
-    auto& axes = groups[{symbols_.declared_name(*pair.kept), resolve(dim_of(pair.kept))}];
-    add_once(axes, symbols_.describe_input_axis(*pair.kept));
-    add_once(axes, symbols_.describe_input_axis(*pair.merged));
-  }
-  // A decoder may have a group for the cache of each layer.
-  std::map<std::string, std::vector<std::string>> groups_by_name;
-  for (const auto& [key, axes] : groups) {
-    groups_by_name[key.first].push_back(text("({})", short_list(axes, 3)));
-  }
   std::vector<std::string> sentences;
-  for (const auto& [name, listed] : groups_by_name) {
-    sentences.push_back(
-        text("axes named '{}' are equal where they meet: {}", name, short_list(listed, 2)));
+  for (const Namesakes& pair : merged_) {
+    add_once(sentences, text("the input axes named '{}' are equal where they meet",
+                             symbols_.declared_name(*pair.kept)));
   }
-  std::vector<std::string> sizes;
-  for (const Dim& size : nonzero_reshape_sizes_) add_once(sizes, resolve(size).to_string());
-  if (!sizes.empty()) {
-    sentences.push_back(
-        text("no size that is computed for a Reshape is 0, which would copy an "
-             "axis of its input: {}",
-             short_list(sizes, 4)));
+  if (assumes_nonzero_reshape_size_) {
+    sentences.emplace_back("no size that is computed for a Reshape is 0, which would copy an axis");
   }
   for (const auto& [size, reason] : positive_sizes_) {
     add_once(sentences, text("{} is at least 1: {}", resolve(size).to_string(), reason));

@@ -81,7 +81,7 @@ class SizeFacts {
 
   // What was assumed.
   std::vector<Namesakes> merged_;
-  std::set<Dim> nonzero_reshape_sizes_;
+  bool assumes_nonzero_reshape_size_ = false;
   std::vector<std::pair<Dim, std::string>> positive_sizes_;
 };
 

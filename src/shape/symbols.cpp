@@ -53,9 +53,7 @@ SymbolTable::SymbolTable(const Graph& main_graph) {
       std::string name = is_axis_name(axis.name) ? axis.name : "";
       const std::string declared = name;
       if (!name.empty() && !claimed.insert(name).second) name = unused_name(name);
-      Entry& entry = find_or_add(*port.value, axis_slot(index), name, {.low = 0});
-      entry.declared_name = declared;
-      entry.description = text("axis {} of '{}'", index, port.name);
+      find_or_add(*port.value, axis_slot(index), name, {.low = 0}).declared_name = declared;
     }
   }
   input_axes_ = std::ssize(entries_);
@@ -81,10 +79,6 @@ Dims SymbolTable::input_axes() const {
 
 const std::string& SymbolTable::declared_name(const Atom& symbol) const {
   return entries_.at(symbol.number).declared_name;
-}
-
-std::string SymbolTable::describe_input_axis(const Atom& symbol) const {
-  return entries_.at(symbol.number).description;
 }
 
 bool SymbolTable::is_local_to(const Dim& dim, const Graph& graph) const {

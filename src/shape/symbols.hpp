@@ -29,8 +29,6 @@ class SymbolTable {
   bool is_input_axis(const Atom& symbol) const { return symbol.number < input_axes_; }
   /// The name that the file gives to an input axis; empty for all other symbols.
   const std::string& declared_name(const Atom& symbol) const;
-  /// "axis 1 of 'mask'"
-  std::string describe_input_axis(const Atom& symbol) const;
   /// Whether `dim` has a symbol that stands for a value of `graph` or of a graph inside it.
   bool is_local_to(const Dim& dim, const Graph& graph) const;
 
@@ -40,7 +38,6 @@ class SymbolTable {
     /// Empty in the main graph. Graphs come and go, so they are known by name, not by address.
     std::string graph_path;
     std::string declared_name;
-    std::string description;
   };
 
   Entry& find_or_add(const Value& value, const std::string& slot, const std::string& name,

@@ -99,7 +99,8 @@ TEST_CASE("shapes of layers", "[shape]") {
      "y = com.microsoft.Attention<num_heads=2>(x, w, b)", "[n,m,4]"},
     {"float[m,n,4] x, float[n,7,4] w",
      "y = com.microsoft.FusedMatMul<transBatchA=1, transB=1>(x, w)", "[n,m,7]"},
-    {"float[n,8,1] x", "y = DFT(x)", "[n,8,2]", 18, false},
+    {"float[n,8,1] x", "y = DFT<onesided=1>(x)", "[n,5,2]"},
+    {"float[n,h,1] x, float[4] w", "y = STFT(x, at2, w)", "[n,div(h,2)-1,3,2]"},
     {"float[n,4] x", "y = Gather<axis=7>(x, at0)", "?", 18, false},
   });
 }

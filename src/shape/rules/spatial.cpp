@@ -1,4 +1,4 @@
-// Convolution, pooling and resampling.
+// Convolution, pooling, resampling and Fourier transforms.
 
 #include <algorithm>
 #include <cmath>
@@ -174,6 +174,64 @@ void roi_align(Inference& in) {
                     in.node().int_attr("output_width", 1)};
 }
 
+void max_unpool(Inference& in) {
+  if (in.has_input(2)) {
+    const Dims* given = in.elements(2);
+    in.out().shape = given ? *given : in.unknown_shape(in.rank(0));
+    return;
+  }
+  const Ints kernel = in.node().ints_attr("kernel_shape");
+  Dims& shape = in.out().shape.emplace(in.shape(0));
+  for (int64_t axis = 2; axis < in.rank(0); ++axis) {
+    const Window window = window_of(in, axis, kernel.at(axis - 2));
+    shape[axis] =
+        (shape[axis] - 1) * window.stride + window.extent - window.pad_begin - window.pad_end;
+  }
+}
+
+void columns_to_image(Inference& in) {
+  const auto axes = in.length(1);
+  if (!axes) return;
+  Dims& shape = in.out().shape.emplace(in.unknown_shape(2 + *axes));
+  shape[0] = in.dim(0, 0);
+  if (const Dims* block = in.elements(2)) shape[1] = in.divide(in.dim(0, 1), product(*block));
+  if (const Dims* image = in.elements(1)) std::ranges::copy(*image, shape.begin() + 2);
+}
+
+Dim frequencies(const Dim& length, bool is_one_sided) {
+  return is_one_sided ? floor_div(length, 2) + 1 : length;
+}
+
+void fourier_transform(Inference& in) {
+  const Node& node = in.node();
+  const bool is_one_sided = node.int_attr("onesided", 0) != 0;
+  const bool is_real = is_one_sided && node.int_attr("inverse", 0) != 0;
+  const std::optional<Dim> given_axis =
+      in.has_input(2) ? in.scalar(2) : node.int_attr("axis", node.opset() < 20 ? 1 : -2);
+  if (!given_axis || !given_axis->is_constant()) {
+    in.out().shape = in.unknown_shape(in.rank(0));
+    return;
+  }
+  const int64_t axis = axis_in(given_axis->offset(), in.rank(0));
+  Dims& shape = in.out().shape.emplace(in.shape(0));
+  const Dim whole = is_real ? (shape[axis] - 1) * 2 : shape[axis];
+  const auto length = in.has_input(1) ? in.scalar(1) : whole;
+  shape[axis] = length ? frequencies(*length, is_one_sided && !is_real) : in.unknown(axis);
+  shape.back() = is_real ? 1 : 2;
+}
+
+void short_time_fourier_transform(Inference& in) {
+  Dims& shape = in.out().shape.emplace(Dims{in.dim(0, 0), in.unknown(1), in.unknown(2), 2});
+  const auto length = in.has_shape(2) ? in.dim(2, 0) : in.scalar(3);
+  if (!length) return;
+  shape[2] = frequencies(*length, in.node().int_attr("onesided", 1) != 0);
+  const auto step = in.scalar(1);
+  if (!step || !provably_le(1, *step)) return;
+  // Runtimes refuse a signal that is shorter than one frame.
+  in.require_at_most(*length, in.dim(0, 1));
+  shape[1] = floor_div(in.dim(0, 1) - *length, *step) + 1;
+}
+
 constexpr ShapeRule kRules[] = {
     {"Conv DeformConv com.microsoft.FusedConv", conv<1>, 0},
     {"ConvInteger", conv<1>, 0, has_type<DType::Int32>},
@@ -184,6 +242,10 @@ constexpr ShapeRule kRules[] = {
     {"Resize Upsample", resize},
     {"GridSample", grid_sample, 2},
     {"RoiAlign", roi_align, 2},
+    {"MaxUnpool", max_unpool},
+    {"Col2Im", columns_to_image},
+    {"DFT", fourier_transform},
+    {"STFT", short_time_fourier_transform},
 };
 
 }  // namespace

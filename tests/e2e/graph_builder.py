@@ -15,9 +15,10 @@ import onnxruntime as ort
 from onnx import helper, numpy_helper
 from oracle import AS_WRITTEN, Feeds
 
-OPSETS = (9, 11, 12, 13, 14, 15, 17, 18, 20, 21)
+OPSETS = (9, 11, 12, 13, 14, 15, 17, 18, 20, 21, 23)
 MAX_ELEMENTS = 4000
 MAX_RANK = 5
+MAX_NESTING = 2
 MAX_MAGNITUDE = 100
 
 # The size of one axis in each feed.
@@ -72,7 +73,7 @@ class GraphBuilder:
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
         self.opset = self.random.choice(OPSETS)
-        self.axes = {"n": (2, 3, 1, 4), "m": (5, 1, 2, 3), "k": (3, 2, 4, 1)}
+        self.axes: dict[str, Size] = {"n": (2, 3, 1, 4), "m": (5, 1, 2, 3), "k": (3, 2, 4, 1)}
         if self.random.random() < 0.5:
             empty = self.random.choice(list(self.axes))
             self.axes[empty] = (*self.axes[empty][:-1], 0)
@@ -84,6 +85,7 @@ class GraphBuilder:
         # The float tensors that later steps may build on.
         self.pool: list[Tensor] = []
         self._names = 0
+        self._nesting = 0
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -152,11 +154,14 @@ class GraphBuilder:
     @contextmanager
     def scope(self) -> Iterator[list[onnx.NodeProto]]:
         """Takes the nodes that are added meanwhile back out of the graph, and into the list."""
+        require(self._nesting < MAX_NESTING)
+        self._nesting += 1
         nodes: list[onnx.NodeProto] = []
         node_count, pool, names = len(self.nodes), list(self.pool), set(self.tensors)
         try:
             yield nodes
         finally:
+            self._nesting -= 1
             nodes += self.nodes[node_count:]
             del self.nodes[node_count:]
             self.pool = pool

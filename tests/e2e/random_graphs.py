@@ -15,6 +15,7 @@ from onnx import TensorProto, helper
 from oracle import Feeds
 
 END = 2**63 - 1
+MAX_ATTEMPTS = 20
 
 Step = Callable[[GraphBuilder, Tensor], Tensor]
 STEPS: dict[Step, int] = {}
@@ -328,6 +329,15 @@ def product(g: GraphBuilder, x: Tensor) -> Tensor:
     return g.op("Add", y, g.weights(width)) if g.chance(0.5) else y
 
 
+@step(2)
+def feed_forward(g: GraphBuilder, x: Tensor) -> Tensor:
+    require(x.rank > 0)
+    hidden = g.op("Add", g.op("MatMul", x, g.weights(x.fixed(-1), 6)), g.weights(6))
+    hidden = g.op("Relu", hidden) if g.chance(0.5) else gate(g, hidden)
+    y = g.op("Add", g.op("MatMul", hidden, g.weights(6, x.fixed(-1))), g.weights(x.fixed(-1)))
+    return g.op("Add", x, y)
+
+
 @step(6)
 def convolve(g: GraphBuilder, x: Tensor) -> Tensor:
     require(x.rank in (3, 4) and is_never_empty(x))
@@ -444,7 +454,7 @@ def repeat(g: GraphBuilder, x: Tensor) -> Tensor:
 
 def take_step(g: GraphBuilder, x: Tensor) -> Tensor:
     """The result of the first random step that is valid on `x`."""
-    while True:
+    for _ in range(MAX_ATTEMPTS):
         propose = g.random.choices(list(STEPS), list(STEPS.values()))[0]
         node_count, pool = len(g.nodes), list(g.pool)
         with suppress(RejectedError):
@@ -454,6 +464,7 @@ def take_step(g: GraphBuilder, x: Tensor) -> Tensor:
             return y
         del g.nodes[node_count:]
         g.pool = pool
+    raise RejectedError
 
 
 def draft(g: GraphBuilder) -> tuple[onnx.ModelProto, list[Feeds]]:

@@ -7,7 +7,13 @@ import os
 
 import onnx
 import pytest
-from oracle import check_results, count_fused_attention, open_session
+from oracle import (
+    AS_DEPLOYED,
+    WrongRewriteError,
+    check_results,
+    count_fused_attention,
+    open_session,
+)
 from random_graphs import random_graph
 
 SEEDS = range(*map(int, os.environ.get("ONNX_OPT_SEEDS", "0:80").split(":")))
@@ -37,6 +43,14 @@ def check_value_info(model, feeds):
                 assert claimed == list(array.shape), value.name
 
 
+def check_as_deployed(original, rewritten, feeds):
+    try:
+        check_results(original, original, feeds, AS_DEPLOYED, TOLERANCE)
+    except WrongRewriteError:
+        return  # ONNX Runtime's own optimizer breaks the original, so it proves nothing here
+    check_results(original, rewritten, feeds, AS_DEPLOYED, TOLERANCE)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_graph(cli, tmp_path, seed):
     model, feeds = random_graph(seed)
@@ -52,6 +66,7 @@ def test_random_graph(cli, tmp_path, seed):
         if count_fused_attention(once):
             feeds = [feed for feed in feeds if all(array.size for array in feed.values())]
         check_results(original, once, feeds, tolerance=TOLERANCE)
+        check_as_deployed(original, once, feeds)
         check_value_info(once, feeds)
 
         cli(once, "-o", twice, "--no-verify", "--target", target)

@@ -1,6 +1,7 @@
 // Linear maps in a row, and constant factors next to them, multiplied out ahead of time.
 
 #include <algorithm>
+#include <cmath>
 
 #include "patterns/arithmetic/families.hpp"
 #include "patterns/common/nodes.hpp"
@@ -59,6 +60,31 @@ Outcome merge_linear_layers(const Node& node, Patch& patch) {
   if (!fits(bytes, patch)) return too_large(bytes);
   return patch.replace(node.output(), emit_composed(patch, *first, emit_weight(patch, *second),
                                                     emit_flat_bias(patch, *second)));
+}
+
+/// Relu(h + a) * B + b -> Max(h, -a) * B + (a * B + b), which passes over the hidden layer once.
+Outcome carry_bias_past_relu(const Node& add, Patch& patch) {
+  // Where a unit is off, its bias is added and subtracted again, at a cost in precision.
+  constexpr double kMaxBias = 4;
+  if (patch.target() != Target::OnnxRuntime || patch.opset() < 8) return no_match();
+  const auto second = linear_behind(*add.output());
+  const Node* relu = second ? private_producer(second->x, "Relu", *second->product) : nullptr;
+  const auto first = relu ? private_linear(relu->input(0), *relu) : std::nullopt;
+  // With two axes, ONNX Runtime has one kernel for a Gemm and its activation.
+  if (!first || !first->bias || first->x->rank() < 3) return no_match();
+  const auto is_small = [](double bias) { return std::abs(bias) <= kMaxBias; };
+  if (!std::ranges::all_of(first->bias->constant.to_doubles(), is_small)) {
+    return decline("large-offset", "so large a bias would round the other terms");
+  }
+  if (feeds_rounding(*add.output())) return last_bit_counts();
+  const int64_t bytes = cost_of_copy(*first->bias) + cost_of_copy(*second->bias);
+  if (!fits(bytes, patch)) return too_large(bytes);
+
+  const Value* bias = emit_flat_bias(patch, *first);
+  const Value* hidden = patch.add("Max", {first->product->output(), patch.add("Neg", {bias})});
+  const Value* carried = patch.add("MatMul", {bias, second->weight});
+  const Value* sum = patch.add("Add", {carried, emit_flat_bias(patch, *second)});
+  return patch.replace(add.output(), emit_linear(patch, hidden, second->weight, sum));
 }
 
 bool is_pointwise(const Node& conv) {
@@ -257,6 +283,10 @@ void add_linear_rules(Rules& rules) {
                             "Multiplies the output projection of single-head attention into its "
                             "value projection.",
                             "MatMul", merge_value_and_output));
+  rules.push_back(node_rule("relu-bias",
+                            "Turns a bias and a Relu between two layers into one Max, for ONNX "
+                            "Runtime.",
+                            "Add", carry_bias_past_relu));
   const std::string scale_summary =
       "Folds a constant factor before or after a layer into the layer's weights.";
   rules.push_back(

@@ -121,6 +121,33 @@ Outcome fuse_into_spelled_rms_norm(const Node& root, Patch& patch) {
       patch);
 }
 
+/// The residual Add and the bias before a wide float32 layer normalization, as one Sum.
+///
+/// On a CPU, SkipLayerNormalization takes three times as long as Sum and LayerNormalization in ONNX
+/// Runtime 1.32, and is only a little quicker in 1.26. The runtime would fuse an Add by itself.
+Outcome sum_residual(const Node& root, Patch& patch) {
+  // In narrower models the number of nodes counts for more than the speed of one kernel.
+  constexpr int64_t kMinWidth = 256;
+  const Value* x = root.input(0);
+  if (!root.is("LayerNormalization")) {
+    const auto norm = match_norm(root);
+    if (!norm || !norm->is_centred) return no_match();
+    x = norm->x;
+  }
+  const Node* add = produced_by(x, "Add");
+  if (!add || &add->graph() != &root.graph() || x->dtype != DType::Float || x->rank() != 3 ||
+      !provably_le(kMinWidth, x->dim(-1)) || patch.opset() < 8) {
+    return no_match();
+  }
+  for (const Value* operand : add->inputs()) {
+    const auto biased = private_bias(operand, *add);
+    if (!biased) continue;
+    const Inputs terms = {biased->x, biased->constant, other_operand(*add, operand)};
+    return patch.replace(x, patch.add("Sum", terms));
+  }
+  return patch.replace(x, patch.add("Sum", inputs_of(*add)));
+}
+
 Outcome fuse_bias_gelu(const Node& gelu, Patch& patch) {
   const auto biased = private_bias(gelu.input(0), gelu);
   if (!biased || gelu.input(1) || !has_fused_kernels(*biased->x, patch)) return no_match();
@@ -133,6 +160,10 @@ Outcome fuse_bias_gelu(const Node& gelu, Patch& patch) {
 }  // namespace
 
 void add_residual_rules(Rules& rules) {
+  rules.push_back(node_rule("residual-sum",
+                            "Writes the additions before a wide float32 LayerNormalization as one "
+                            "Sum, which is quicker on a CPU than SkipLayerNormalization.",
+                            text("LayerNormalization|{}", kRootOps), sum_residual));
   rules.push_back(fusion_rule("skip-layer-norm",
                               "Fuses a residual Add, a bias and LayerNormalization into "
                               "SkipLayerNormalization, for ONNX Runtime.",

@@ -1,4 +1,5 @@
-// Spelled-out layer and RMS normalizations, each in the form that its target runs fastest.
+// Spelled-out layer, instance and RMS normalizations, each in the form that its target runs
+// fastest.
 
 #include "patterns/common/nodes.hpp"
 #include "patterns/common/weights.hpp"
@@ -42,6 +43,27 @@ Outcome emit_standard(std::string_view op, const SpelledNorm& norm, Patch& patch
   const Attributes attributes = {{"axis", norm.axes.front()},
                                  {"epsilon", static_cast<float>(norm.epsilon)}};
   return patch.replace(norm.result, patch.add(op, inputs, attributes));
+}
+
+/// Whether each channel is normalized over all its positions, of which there is no fixed number.
+bool is_instance_norm(const SpelledNorm& norm) {
+  return norm.is_centred && norm.is_over_last_axes() && !norm.sizes() &&
+         norm.x->rank() == 2 + std::ssize(norm.axes) && norm.x->dim(1).is_constant() &&
+         norm.x->dtype == DType::Float && norm.result->dtype == DType::Float;
+}
+
+/// Other rules then fold a constant scale and shift into the new node.
+Outcome fuse_instance_norm(const Node& root, Patch& patch) {
+  const auto norm = match_norm(root);
+  if (!norm || !is_instance_norm(*norm)) return no_match();
+  const int64_t channels = norm->x->dim(1).offset();
+  const int64_t growth = 2 * byte_size(DType::Float, channels);
+  if (!fits(growth, patch)) return too_large(growth);
+  const Value* scale = emit_numbers(patch, DType::Float, {channels}, Numbers(channels, norm->gain));
+  if (!scale) return decline("not-finite", "its scale is not finite");
+  const Value* shift = patch.constant(Tensor::zeros(DType::Float, {channels}));
+  return patch.replace(norm->result, patch.add("InstanceNormalization", {norm->x, scale, shift},
+                                               {{"epsilon", static_cast<float>(norm->epsilon)}}));
 }
 
 Outcome fuse_layer_norm(const Node& root, Patch& patch) {
@@ -97,6 +119,10 @@ void add_norm_rules(Rules& rules) {
   rules.push_back(fusion_rule("layer-norm",
                               "Fuses a spelled-out layer normalization into LayerNormalization.",
                               kRootOps, fuse_layer_norm));
+  rules.push_back(fusion_rule("instance-norm",
+                              "Fuses a spelled-out normalization over dynamic spatial axes into "
+                              "InstanceNormalization.",
+                              kRootOps, fuse_instance_norm));
   rules.push_back(fusion_rule("rms-norm",
                               "Fuses an RMS normalization into RMSNormalization; below opset 23, "
                               "respells it as ONNX Runtime fuses it on loading.",

@@ -265,6 +265,11 @@ const Value* emit_norm_shift(Patch& patch, const SpelledNorm& norm) {
 }
 
 bool is_affine_step_of_norm(const Node& node) {
+  // The parameters of those that runtimes recognise vary along the last axis.
+  const auto operation = constant_operation(node);
+  if (operation && !has_one_element(*operation->constant) && operation->constant->dim(-1) == 1) {
+    return false;
+  }
   if (node.is("Add")) return std::ranges::any_of(node.inputs(), is_scale_step);
   return node.is("Mul") && is_scale_step(node.output());
 }

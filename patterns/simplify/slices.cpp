@@ -36,9 +36,23 @@ std::optional<AxisRange> from_front(AxisRange range, const Dim& size) {
   return range;
 }
 
+/// Whether a Slice skips positions and only Slices read it, as when an image is dealt into its four
+/// phases. Slices without a step are better left to become a Split.
+bool is_step_toward_phases(const Node& slice) {
+  const auto steps = ints_operand(slice, "steps", 4);
+  const auto cuts_further = [&](const Use& use) {
+    return use.node->is("Slice") && use.index == 0 && &use.node->graph() == &slice.graph();
+  };
+  return steps && std::ranges::any_of(*steps, [](int64_t step) { return step > 1; }) &&
+         !slice.output()->is_output() && std::ranges::all_of(slice.output()->uses(), cuts_further);
+}
+
 Outcome merge_slices(const Node& outer, Patch& patch) {
-  const Node* inner = private_producer(outer.input(0), "Slice", outer);
+  const Node* inner = produced_by(outer.input(0), "Slice");
   if (!inner || holds_sizes(outer)) return no_match();
+  if (!private_reader(*inner->output(), "Slice") && !is_step_toward_phases(*inner)) {
+    return no_match();
+  }
   auto ranges = ranges_of(*inner);
   const auto later = ranges_of(outer);
   if (!ranges || !later) return decline("bounds-unknown", "the bounds are computed at run time");

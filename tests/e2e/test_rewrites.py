@@ -48,6 +48,26 @@ RESIDUAL_NORM = """(float[n,s,16] x, float[n,s,16] z, float[16] w_b, float[16] w
     y = LayerNormalization(sum, w_g)
 }"""
 
+INSTANCE_NORM = """(float[n,3,s] x, float[3,1] w_g) => (float[n,3,s] y) <float eps = {0.1}> {
+    mean = ReduceMean<axes=[2]>(x)
+    centred = Sub(x, mean)
+    square = Mul(centred, centred)
+    variance = ReduceMean<axes=[2]>(square)
+    padded = Add(variance, eps)
+    root = Sqrt(padded)
+    unit = Div(centred, root)
+    y = Mul(unit, w_g)
+}"""
+
+FEED_FORWARD = """(float[n,s,16] x, float[16,32] w_1, float[32] w_a, float[32,16] w_2,
+    float[16] w_b) => (float[n,s,16] y) {
+    wide = MatMul(x, w_1)
+    biased = Add(wide, w_a)
+    hidden = Relu(biased)
+    narrow = MatMul(hidden, w_2)
+    y = Add(narrow, w_b)
+}"""
+
 PADDED_POOLS = """(float[n,2,h,5] x) => (float[n,2,?,?] a, float[n,2,?,?] b)
     <int64[8] pads = {0,0,1,2,0,0,0,1}> {
     positive = Relu(x)
@@ -100,6 +120,9 @@ def random_feed(model, sizes):
         ),
         pytest.param(RESIDUAL_RMS, "onnx", "Div", "Reciprocal", id="div-form"),
         pytest.param(RESIDUAL_NORM, "onnxruntime", "SkipLayerNormalization", "Add", id="skip"),
+        pytest.param(RESIDUAL_NORM.replace("16", "256"), "onnxruntime", "Sum", "Add", id="sum"),
+        pytest.param(INSTANCE_NORM, "onnx", "InstanceNormalization", "Mul", id="instance-norm"),
+        pytest.param(FEED_FORWARD, "onnxruntime", "Max", "Relu", id="relu-bias"),
         pytest.param(PADDED_POOLS, "onnx", "MaxPool", "Pad", id="pools"),
     ],
 )
@@ -115,7 +138,9 @@ def test_rewrite_agrees_with_onnx_runtime(optimize, tmp_path, graph, target, app
         check_results(original, output, [random_feed(model, each) for each in sizes], level)
 
 
-@pytest.mark.parametrize("graph", [RESIDUAL_RMS, RESIDUAL_NORM], ids=["rms", "layer"])
+@pytest.mark.parametrize(
+    "graph", [RESIDUAL_RMS, RESIDUAL_NORM, INSTANCE_NORM], ids=["rms", "layer", "instance"]
+)
 def test_fused_norms_take_empty_tensors(optimize, tmp_path, graph):
     original = tmp_path / "model.onnx"
     model = write_model(graph, original)

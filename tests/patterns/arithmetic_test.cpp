@@ -7,7 +7,6 @@ namespace {
 
 constexpr const char* kTokens = "float[n,s,4] x, float[4,4] w_, float[4] w_b, float[4,3] w_2";
 constexpr const char* kImage = "float[n,64,h,3] x, float[2,64,3,3] w_, float[2] w_b";
-const std::string kScales = "<float[4] k = {1,1,2,2}> ";
 const std::string kConv = "y = Conv<pads=[1,1,1,1]>(r, w_, w_b)";
 
 TEST_CASE("compute-selected", "[arithmetic]") {
@@ -50,43 +49,31 @@ TEST_CASE("compute-selected", "[arithmetic]") {
   // clang-format on
 }
 
+/// A Resize with these attributes that doubles the image, and a padded 3x3 Conv.
+std::string upsampling(const std::string& attributes = "") {
+  return "<float[4] k = {1,1,2,2}> r = Resize" + attributes + R"((x, "", k)  )" + kConv;
+}
+
 TEST_CASE("upsample-conv", "[arithmetic]") {
   // clang-format off
   check_examples("upsample-conv", {
-    {"for ONNX Runtime", kImage,
-     kScales
-     + "r = Resize(x, \"\", k)  "
-     + kConv, "Conv DepthToSpace Slice"},
+    {"for ONNX Runtime", kImage, upsampling(), "Conv DepthToSpace Slice"},
     {.what = "portable", .inputs = kImage,
-     .body = kScales
-     + "r = Resize<coordinate_transformation_mode=\"asymmetric\", nearest_mode=\"floor\">(x, \"\", k)  "
-     ""
-     + kConv, .ops = "ConvTranspose", .target = Target::Onnx},
+     .body = upsampling(R"(<coordinate_transformation_mode="asymmetric", nearest_mode="floor">)"),
+     .ops = "ConvTranspose", .target = Target::Onnx},
     {"by sizes", "float[1,64,2,3] x, float[2,64,3,3] w_",
-     "<int64[4] k = {1,64,4,6}> r = Resize(x, \"\", \"\", k)  "
-     "y = Conv<auto_pad=\"SAME_UPPER\">(r, w_)", "ConvTranspose", "", 22},
-    {"interpolation", kImage,
-     kScales
-     + "r = Resize<mode=\"linear\">(x, \"\", k)  "
-     + kConv, kUnchanged},
-    {"rounding that shifts the pixels", kImage,
-     kScales
-     + "r = Resize<nearest_mode=\"floor\">(x, \"\", k)  "
-     + kConv, kUnchanged},
-    {"three times the size", kImage,
-     "<float[4] k = {1,1,3,3}> r = Resize(x, \"\", k)  "
-     + kConv, kUnchanged},
-    {"no padding", kImage,
-     kScales
-     + "r = Resize(x, \"\", k)  y = Conv(r, w_)", kUnchanged},
-    {"few channels", "float[n,4,3,3] x, float[2,4,3,3] w_, float[2] w_b",
-     kScales
-     + "r = Resize(x, \"\", k)  "
-     + kConv, kUnchanged, "few-channels"},
-    {.what = "no room", .inputs = kImage,
-     .body = kScales
-     + "r = Resize(x, \"\", k)  "
-     + kConv, .ops = kUnchanged, .declined = "too-large", .max_growth_bytes = 0},
+     R"(<int64[4] k = {1,64,4,6}> r = Resize(x, "", "", k)  y = Conv<auto_pad="SAME_UPPER">(r, w_))",
+     "ConvTranspose", "", 22},
+    {"interpolation", kImage, upsampling(R"(<mode="linear">)"), kUnchanged},
+    {"rounding that shifts the pixels", kImage, upsampling(R"(<nearest_mode="floor">)"), kUnchanged},
+    {"three times the size", kImage, R"(<float[4] k = {1,1,3,3}> r = Resize(x, "", k)  )" + kConv,
+     kUnchanged},
+    {"no padding", kImage, R"(<float[4] k = {1,1,2,2}> r = Resize(x, "", k)  y = Conv(r, w_))",
+     kUnchanged},
+    {"few channels", "float[n,4,3,3] x, float[2,4,3,3] w_, float[2] w_b", upsampling(), kUnchanged,
+     "few-channels"},
+    {.what = "no room", .inputs = kImage, .body = upsampling(), .ops = kUnchanged,
+     .declined = "too-large", .max_growth_bytes = 0},
   });
   // clang-format on
 }
@@ -105,6 +92,29 @@ TEST_CASE("merge-linear", "[arithmetic]") {
      "h = Conv<pads=[1,1,1,1], strides=[2,2]>(x, w_, w_b)  y = Conv(h, w_2, w_c)", "Conv"},
     {"a padded 1x1 Conv", "float[n,2,5,5] x, float[4,2,3,3] w_, float[4] w_b, float[3,4,1,1] w_2",
      "h = Conv(x, w_, w_b)  y = Conv<pads=[1,1,1,1]>(h, w_2)", kUnchanged},
+  });
+  // clang-format on
+}
+
+TEST_CASE("relu-bias", "[arithmetic]") {
+  const std::string rest = "r = Relu(a)  g = MatMul(r, w_)  ";
+  const std::string block = "h = MatMul(x, w_)  a = Add(w_b, h)  " + rest;
+  // clang-format off
+  check_examples("relu-bias", {
+    {"a feed-forward block", kTokens, block + "y = Add(g, w_b)", "MatMul Max MatMul Add"},
+    {"no second bias", kTokens, block + "y = Add(g, x)", kUnchanged},
+    {"two axes", "float[n,4] x, float[4,4] w_, float[4] w_b", block + "y = Add(g, w_b)", kUnchanged},
+    {"the activations are read too", kTokens, block + "b = Add(g, w_b)  y = Mul(b, r)", kUnchanged},
+    {"a large bias", kTokens,
+     "<float[4] b = {0,1,-1000,0}> h = MatMul(x, w_)  a = Add(h, b)  " + rest + "y = Add(g, w_b)",
+     kUnchanged, "large-offset"},
+    {"the result is rounded", kTokens, block + "b = Add(g, w_b)  y = Floor(b)", kUnchanged,
+     "feeds-rounding"},
+    {.what = "no room to copy a shared bias", .inputs = "float[n,s,32] x, float[32,32] w_, float[32] w_b",
+     .body = block + "y = Add(g, w_b)", .ops = kUnchanged, .declined = "too-large",
+     .max_growth_bytes = 0},
+    {.what = "portable", .inputs = kTokens, .body = block + "y = Add(g, w_b)", .ops = kUnchanged,
+     .target = Target::Onnx},
   });
   // clang-format on
 }
@@ -134,6 +144,10 @@ TEST_CASE("affine-into-conv", "[arithmetic]") {
     {"padding takes the scale but not the offset",
      "float[n,3,4,4] x, float[3,1,1] w_m, float[3,1,1] w_s, float[2,3,2,2] w_",
      "c = Sub(x, w_m)  s = Mul(c, w_s)  y = Conv<pads=[1,0,0,0]>(s, w_)", "Sub Conv", "padded"},
+    {"the scale of a normalization over the channels",
+     "float[n,3,4,4] x, float[3,1,1] w_s, float[2,3,2,2] w_",
+     "p = ReduceSumSquare(x, i1)  r = Sqrt(p)  q = Div(x, r)  s = Mul(q, w_s)  y = Conv(s, w_)",
+     "ReduceSumSquare Sqrt Div Conv"},
     {"groups", "float[n,2,4,4] x, float[2,1,1] w_s, float[2,1,2,2] w_",
      "s = Mul(x, w_s)  y = Conv<group=2>(s, w_)", kUnchanged},
   });

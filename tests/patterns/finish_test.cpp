@@ -9,6 +9,27 @@ constexpr const char* kRows = "float[n,3,4] x, float[n,3,4] z, float[4] w_g, flo
 const std::string kRms =
     "p = Pow(s, two)  u = ReduceMean(p, m1)  v = Add(u, eps)  r = Sqrt(v)  q = Div(s, r) ";
 
+TEST_CASE("residual-sum", "[finish]") {
+  const char* wide = "float[n,s,256] x, float[n,s,256] z, float[256] w_b, float[256] w_g";
+  const std::string norm = "y = LayerNormalization(a, w_g)";
+  // clang-format off
+  check_examples("residual-sum", {
+    {"with a bias", wide, "b = Add(w_b, z)  a = Add(x, b)  " + norm, "Sum LayerNormalization"},
+    {"a sum that is read again", wide,
+     "a = Add(x, z)  n = LayerNormalization(a, w_g)  y = Mul(n, a)", "Sum LayerNormalization Mul"},
+    {"before a spelled-out normalization", wide,
+     "a = Add(x, z)  m = ReduceMean(a, m1)  d = Sub(a, m)  p = Pow(d, two)  u = ReduceMean(p, m1)"
+     "r = Sqrt(u)  y = Div(d, r)", "Sum ReduceMean Sub Pow ReduceMean Sqrt Div"},
+    {"before an RMS normalization", wide,
+     "a = Add(x, z)  p = Pow(a, two)  u = ReduceMean(p, m1)  r = Sqrt(u)  y = Div(a, r)", kUnchanged},
+    {"narrow", "float[n,s,8] x, float[8] w_g", "a = Add(x, x)  " + norm, kUnchanged},
+    {"four axes", "float[n,s,1,256] x, float[256] w_g", "a = Add(x, x)  " + norm, kUnchanged},
+    {.what = "float16", .inputs = "float16[n,s,256] x, float16[256] w_g",
+     .body = "a = Add(x, x)  " + norm, .ops = kUnchanged, .outputs = "float16[] y"},
+  });
+  // clang-format on
+}
+
 TEST_CASE("skip-layer-norm", "[finish]") {
   // clang-format off
   check_examples("skip-layer-norm", {

@@ -24,18 +24,15 @@ TEST_CASE("layer-norm", "[norm]") {
   // clang-format off
   check_examples("layer-norm", {
     {"as PyTorch exports it", kRows,
-     kVariance
-     + "r = Sqrt(v)  q = Div(d, r)  s = Mul(q, w_g)  y = Add(w_b, s)", "LayerNormalization"},
+     kVariance +
+     "r = Sqrt(v)  q = Div(d, r)  s = Mul(q, w_g)  y = Add(w_b, s)", "LayerNormalization"},
     {"without scale and shift", kRows,
-     kVariance
-     + "r = Sqrt(v)  y = Div(d, r)", "LayerNormalization"},
+     kVariance + "r = Sqrt(v)  y = Div(d, r)", "LayerNormalization"},
     {"by a power, with numbers", kRows,
-     "<float e = {-0.5}>  "
-     + kVariance
-     + "r = Pow(v, e)  q = Mul(r, d)  s = Mul(q, two)  y = Add(s, three)", "LayerNormalization"},
+     "<float e = {-0.5}>  " + kVariance +
+     "r = Pow(v, e)  q = Mul(r, d)  s = Mul(q, two)  y = Add(s, three)", "LayerNormalization"},
     {"as TensorFlow does", kRows,
-     kVariance
-     + "r = Sqrt(v)  i = Reciprocal(r)  f = Mul(i, w_g)  a = Mul(x, f)  b = Mul(m, f)  "
+     kVariance + "r = Sqrt(v)  i = Reciprocal(r)  f = Mul(i, w_g)  a = Mul(x, f)  b = Mul(m, f)  "
      "c = Sub(w_b, b)  y = Add(a, c)", "LayerNormalization"},
     {"as Flax does", kRows,
      "m = ReduceMean(x, m1)  xx = Mul(x, x)  e = ReduceMean(xx, m1)  mm = Mul(m, m)  "
@@ -46,13 +43,11 @@ TEST_CASE("layer-norm", "[norm]") {
      "u = Div(t, three)  v = Add(u, eps)  r = Sqrt(v)  q = Div(d, r)  y = Mul(q, w_g)",
      "LayerNormalization"},
     {.what = "float16 with statistics in float32", .inputs = "float16[n,4] h, float16[4] w_g",
-     .body = "x = Cast<to=1>(h)  "
-     + kVariance
-     + "r = Sqrt(v)  q = Div(d, r)  c = Cast<to=10>(q)  y = Mul(c, w_g)",
+     .body = "x = Cast<to=1>(h)  " + kVariance +
+     "r = Sqrt(v)  q = Div(d, r)  c = Cast<to=10>(q)  y = Mul(c, w_g)",
      .ops = "LayerNormalization", .outputs = "float16[] y"},
     {"a scale along another axis stays outside", "float[n,4,4] x, float[4,1] w_g",
-     kVariance
-     + "r = Sqrt(v)  q = Div(d, r)  y = Mul(q, w_g)", "LayerNormalization Mul"},
+     kVariance + "r = Sqrt(v)  q = Div(d, r)  y = Mul(q, w_g)", "LayerNormalization Mul"},
     {"two axes", "float[n,3,4] x, float[3,4] w_g",
      kTwoAxes, "LayerNormalization"},
     {"two axes after an Add", "float[n,3,4] z, float[3,4] w_g",
@@ -63,18 +58,15 @@ TEST_CASE("layer-norm", "[norm]") {
      "m = ReduceMean(x, i1)  d = Sub(x, m)  p = Pow(d, two)  u = ReduceMean(p, i1)  "
      "r = Sqrt(u)  y = Div(d, r)", kUnchanged, "other-axes"},
     {"a dynamic size", "float[3,n] x",
-     kVariance
-     + "r = Sqrt(v)  y = Div(d, r)", kUnchanged, "size-unknown"},
+     kVariance + "r = Sqrt(v)  y = Div(d, r)", kUnchanged, "size-unknown"},
     {"one element", "float[3,1] x",
-     kVariance
-     + "r = Sqrt(v)  y = Div(d, r)", kUnchanged, "too-few-elements"},
+     kVariance + "r = Sqrt(v)  y = Div(d, r)", kUnchanged, "too-few-elements"},
     {.what = "float64", .inputs = "double[n,4] x",
      .body = "m = ReduceMean(x, m1)  d = Sub(x, m)  p = Mul(d, d)  u = ReduceMean(p, m1)  "
      "r = Sqrt(u)  y = Div(d, r)", .ops = kUnchanged, .declined = "float64",
      .outputs = "double[] y"},
     {"epsilon outside the root", kRows,
-     kVariance
-     + "r = Sqrt(u)  e = Add(r, eps)  y = Div(d, e)", kUnchanged},
+     kVariance + "r = Sqrt(u)  e = Add(r, eps)  y = Div(d, e)", kUnchanged},
     {"the default target raises the opset", kRows,
      kOldNorm, "LayerNormalization", "", 13},
     {.what = "the portable one does not", .inputs = kRows,
@@ -84,26 +76,40 @@ TEST_CASE("layer-norm", "[norm]") {
   // clang-format on
 }
 
+TEST_CASE("instance-norm", "[norm]") {
+  const std::string norm = kVariance + "r = Sqrt(v)  y = Div(d, r)";
+  // clang-format off
+  check_examples("instance-norm", {
+    {"over time", "float[n,3,t] x", norm, "InstanceNormalization"},
+    {"over an image", "float[n,3,h,5] x",
+     "<int64[2] k = {2,3}> m = ReduceMean(x, k)  d = Sub(x, m)  p = Mul(d, d)  u = ReduceMean(p, k)"
+     "v = Add(u, eps)  r = Sqrt(v)  y = Div(d, r)", "InstanceNormalization"},
+    {"over rows of an image", "float[n,3,h,t] x", norm, kUnchanged},
+    {"a fixed size, which makes it a layer normalization", "float[n,3,4] x", norm, kUnchanged},
+    {"dynamic channels", "float[n,c,t] x", norm, kUnchanged},
+    {"not centred", "float[n,3,t] x", kMeanSquare + "y = Div(x, r)", kUnchanged},
+    {.what = "no room", .inputs = "float[n,3,t] x", .body = norm, .ops = kUnchanged,
+     .declined = "too-large", .max_growth_bytes = 0},
+  });
+  // clang-format on
+}
+
 TEST_CASE("rms-norm", "[norm]") {
   // clang-format off
   check_examples("rms-norm", {
     {"the standard operator", kRows,
-     kMeanSquare
-     + "q = Div(x, r)  y = Mul(w_g, q)", "RMSNormalization", "", 23},
+     kMeanSquare + "q = Div(x, r)  y = Mul(w_g, q)", "RMSNormalization", "", 23},
     {"a reciprocal", kRows,
-     kMeanSquare
-     + "i = Reciprocal(r)  q = Mul(x, i)  y = Mul(w_g, q)", "Pow ReduceMean Add Sqrt Div Mul"},
+     kMeanSquare +
+     "i = Reciprocal(r)  q = Mul(x, i)  y = Mul(w_g, q)", "Pow ReduceMean Add Sqrt Div Mul"},
     {.what = "float16", .inputs = "float16[n,4] h, float16[4] w_g",
-     .body = "x = Cast<to=1>(h)  "
-     + kMeanSquare
-     + "i = Div(one, r)  q = Mul(x, i)  c = Cast<to=10>(q)  y = Mul(w_g, c)",
+     .body = "x = Cast<to=1>(h)  " + kMeanSquare +
+     "i = Div(one, r)  q = Mul(x, i)  c = Cast<to=10>(q)  y = Mul(w_g, c)",
      .ops = "RMSNormalization", .opset = 23, .outputs = "float16[] y"},
     {"the Div form already", kRows,
-     kMeanSquare
-     + "y = Div(x, r)", kUnchanged},
+     kMeanSquare + "y = Div(x, r)", kUnchanged},
     {"another numerator", kRows,
-     kMeanSquare
-     + "z = Neg(x)  y = Div(z, r)", kUnchanged, "", 23},
+     kMeanSquare + "z = Neg(x)  y = Div(z, r)", kUnchanged, "", 23},
   });
   // clang-format on
 }
@@ -112,14 +118,11 @@ TEST_CASE("gelu", "[norm]") {
   // clang-format off
   check_examples("gelu", {
     {"the half last", "float[n,8] x",
-     kErf
-     + "m = Mul(x, a)  y = Mul(m, half)", "Gelu"},
+     kErf + "m = Mul(x, a)  y = Mul(m, half)", "Gelu"},
     {"the half first", "float[n,8] x",
-     kErf
-     + "h = Mul(half, x)  y = Mul(h, a)", "Gelu", "", 20},
+     kErf + "h = Mul(half, x)  y = Mul(h, a)", "Gelu", "", 20},
     {"the half in between", "float[n,8] x",
-     kErf
-     + "h = Div(a, two)  y = Mul(x, h)", "Gelu"},
+     kErf + "h = Div(a, two)  y = Mul(x, h)", "Gelu"},
     {"multiplied out", "float[n,8] x",
      "<float k = {0.70710678}> d = Mul(x, k)  e = Erf(d)  h = Mul(x, half)  m = Mul(h, e)  "
      "y = Add(h, m)", "Gelu"},
@@ -127,13 +130,11 @@ TEST_CASE("gelu", "[norm]") {
      "<float k = {0.70710678}> x = Mul(z, three)  d = Mul(x, k)  e = Erf(d)  a = Add(e, one)  "
      "m = Mul(x, a)  y = Mul(m, half)", "Mul Gelu"},
     {"another factor is carried", "float[n,8] x",
-     kErf
-     + "m = Mul(x, a)  y = Mul(m, three)", "Gelu Mul"},
+     kErf + "m = Mul(x, a)  y = Mul(m, three)", "Gelu Mul"},
     {"another divisor", "float[n,8] x",
      "d = Div(x, two)  e = Erf(d)  a = Add(e, one)  y = Mul(x, a)", kUnchanged, "other-constants"},
     {"another addend", "float[n,8] x",
-     kErf
-     + "b = Add(a, half)  y = Mul(x, b)", kUnchanged, "other-constants"},
+     kErf + "b = Add(a, half)  y = Mul(x, b)", kUnchanged, "other-constants"},
     {"a constant that adds axes", "float[8] x",
      "<float[1,1] k = {1.4142135}> d = Div(x, k)  e = Erf(d)  a = Add(e, one)  y = Mul(x, a)",
      kUnchanged},
@@ -141,8 +142,8 @@ TEST_CASE("gelu", "[norm]") {
      .body = "<double k = {1.41421356237}, double u = {1}> d = Div(x, k)  e = Erf(d)  a = Add(e, u)  "
      "y = Mul(x, a)", .ops = kUnchanged, .declined = "element-type", .outputs = "double[] y"},
     {.what = "portable before opset 20", .inputs = "float[n,8] x",
-     .body = kErf
-     + "m = Mul(x, a)  y = Mul(m, half)", .ops = kUnchanged, .declined = "opset-too-old",
+     .body = kErf +
+     "m = Mul(x, a)  y = Mul(m, half)", .ops = kUnchanged, .declined = "opset-too-old",
      .target = Target::Onnx},
   });
   // clang-format on
@@ -153,15 +154,12 @@ TEST_CASE("fast-gelu", "[norm]") {
   check_examples("fast-gelu", {
     {"with a cube", "float[n,8] x",
      "<float c = {0.044715}, float k = {0.7978845608}> p = Pow(x, three)  m = Mul(p, c)  "
-     "s = Add(x, m)  u = Mul(s, k)  "
-     + kTanh, "FastGelu"},
+     "s = Add(x, m)  u = Mul(s, k)  " + kTanh, "FastGelu"},
     {"factored", "float[n,8] x",
      "<float c = {0.044715}, float k = {0.79788456}> cx = Mul(c, x)  m = Mul(cx, x)  "
-     "s = Add(one, m)  kx = Mul(k, x)  u = Mul(kx, s)  "
-     + kTanh, "Gelu", "", 20},
+     "s = Add(one, m)  kx = Mul(k, x)  u = Mul(kx, s)  " + kTanh, "Gelu", "", 20},
     {"without the cube", "float[n,8] x",
-     "<float k = {0.7978845608}> u = Mul(x, k)  "
-     + kTanh, kUnchanged, "other-constants"},
+     "<float k = {0.7978845608}> u = Mul(x, k)  " + kTanh, kUnchanged, "other-constants"},
   });
   // clang-format on
 }

@@ -53,6 +53,12 @@ TEST_CASE("merge-slices", "[simplify]") {
     {"attributes", "float[n,8] x",
      "a = Slice<starts=[1], ends=[7], axes=[1]>(x)  "
      "y = Slice<starts=[2], ends=[9], axes=[1]>(a)", "Slice", "", 9},
+    {"the phases of an image", "float[n,8] x",
+     "a = Slice(x, i0, imax, i0, i2)  b = Slice(a, i0, imax, i1, i2)  c = Slice(a, i1, imax, i1, i2)"
+     "y = Add(b, c)", "Slice Slice Add"},
+    {"halves of a shared Slice", "float[n,8] x",
+     "a = Slice(x, i1, imax, i0)  b = Slice(a, i0, i4, i1)  c = Slice(a, i4, i8, i1)  y = Add(b, c)",
+     kUnchanged},
     {"the end of a dynamic axis", "float[n,8] x",
      "a = Slice(x, i1, imax, i0)  y = Slice(a, i0, m1, i0)", kUnchanged, "counts-from-end"},
     {"computed bounds", "float[n,8] x, int64[1] k",

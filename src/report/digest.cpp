@@ -56,7 +56,9 @@ std::string verification_text(const Verification& verification) {
     return text("{}, {}", status, largest_error_text(verification));
   }
   if (verification.status == VerificationStatus::Partial) {
-    return text("{}, {} in what could be checked", status, largest_error_text(verification));
+    const auto rewrites = static_cast<int64_t>(verification.regions_checked);
+    return text("{}, {} in what could be checked{}", status, largest_error_text(verification),
+                rewrites > 0 ? text(" ({})", counted(rewrites, "rewrite")) : "");
   }
   return verification.reason.empty() ? std::string(status)
                                      : text("{}: {}", status, verification.reason);
@@ -84,9 +86,8 @@ void add_fusions(std::vector<Fact>& facts, const Journal& journal) {
   facts.push_back({"Fused", fusions.empty() ? "nothing" : join(fusions, ", ")});
   const auto [fused, unfused] = count_attention(journal);
   if (fused + unfused == 0) return;
-  facts.push_back(
-      {"Attention", text("{} of {} fused{}", fused, counted(fused + unfused, "block"),
-                         unfused > 0 ? text(", {} left (--explain says why)", unfused) : "")});
+  facts.push_back({"Attention", text("{} of {} fused{}", fused, counted(fused + unfused, "block"),
+                                     unfused > 0 ? text(", {} left", unfused) : "")});
 }
 
 std::string side_text(const std::optional<ResultSummary>& side) {

@@ -123,7 +123,7 @@ std::string fusions_section(const RewriteDetails& details) {
   std::string caption = "One of each kind. Point at a node or a letter to see its name.";
   if (!details.timing_sizes.empty()) {
     caption += text(
-        " Errors are shares of the result's scale. Times are the executor's at {}, counted from "
+        " Errors are shares of the result's scale. Times are for one thread at {}, counted from "
         "the nearest results that both models have.",
         html_text(details.timing_sizes));
   }

@@ -144,7 +144,12 @@ std::string summary_text(const OptimizeResult& result, const TextStyle& style, b
   Verdict verdict = verdict_of(result);
   if (!result.error.empty()) verdict.headline = "Not written";
   verdict.headline += text(": {} -> {}", result.before.path, result.after.path);
-  summary += verdict_text(verdict, style) + facts_text(facts_of(result), style);
+  std::vector<Fact> facts = facts_of(result);
+  const auto attention = std::ranges::find(facts, "Attention", &Fact::label);
+  if (!explain && attention != facts.end() && count_attention(result.journal).unfused > 0) {
+    attention->content += " (--explain says why)";
+  }
+  summary += verdict_text(verdict, style) + facts_text(facts, style);
   return explain ? summary + explanation_text(result.journal, style) : summary;
 }
 

@@ -1,6 +1,7 @@
 #include "verify/checked_rewrite.hpp"
 
 #include <algorithm>
+#include <future>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -101,6 +102,17 @@ class Recovery {
   std::vector<RolledBack> rolled_back_;
 };
 
+/// Copies of a model share the bounds of its symbols, so two threads cannot both analyse it.
+bool has_symbolic_sizes(const Model& model) {
+  const auto is_symbolic = [](const Value* value) {
+    return value && (value->elements || (value->shape && !constants_of(*value->shape)));
+  };
+  return std::ranges::any_of(model.graph().inputs(), is_symbolic, &Port::value) ||
+         std::ranges::any_of(all_nodes(model.graph()), [&](const Node* node) {
+           return std::ranges::any_of(node->outputs(), is_symbolic);
+         });
+}
+
 /// The user's feeds were made for the whole model, so it is no error if a part cannot use them.
 Trials run_part(const Model& regions, const RunnablePart& part, VerifyOptions options) {
   if (options.inputs.feeds.empty()) return run_trials(regions, options);
@@ -159,10 +171,14 @@ CheckedRewrite check_in_regions(const Model& original, const Trials& failure,
 
 CheckedRewrite rewrite_and_verify(const Model& original, const Pipeline& pipeline,
                                   const VerifyOptions& options) {
-  // The original runs first, so that bad feeds are reported before any rewriting.
-  Trials trials = run_trials(original, options);
   report_progress(options, "optimizing");
+  // Rewriting takes one core, so the original runs meanwhile.
+  const bool overlaps = options.threads != 1 && !has_symbolic_sizes(original);
+  std::future<Trials> running =
+      std::async(overlaps ? std::launch::async | std::launch::deferred : std::launch::deferred,
+                 [&] { return run_trials(original, options); });
   RewrittenModel candidate = pipeline({});
+  Trials trials = running.get();
   if (trials.trials.empty()) {
     return check_in_regions(original, trials, pipeline, std::move(candidate), options);
   }

@@ -29,8 +29,8 @@ class Stretch {
   const std::vector<const Value*>& boundary() const { return cone_.boundary; }
 
   /// The fastest of several runs. Absent if the stretch does not run on these operands.
-  std::optional<double> seconds(const std::unordered_map<std::string_view, Tensor>& operands,
-                                int threads) const {
+  std::optional<double> seconds(
+      const std::unordered_map<std::string_view, Tensor>& operands) const {
     if (results_.empty()) return std::nullopt;
     NamedTensors feeds;
     for (const Value* value : cone_.boundary) {
@@ -41,16 +41,17 @@ class Stretch {
     Region region = region_fed_by(cone_, feeds);
     for (const Value* result : results_) region.outputs.emplace_back(result->name, result);
     try {
-      return fastest_run(extract_region(*model_, region), feeds, threads);
+      return fastest_run(extract_region(*model_, region), feeds);
     } catch (const Error&) {
       return std::nullopt;
     }
   }
 
  private:
-  double fastest_run(const Model& part, const NamedTensors& feeds, int threads) const {
+  double fastest_run(const Model& part, const NamedTensors& feeds) const {
     const std::unordered_set<std::string_view> timed = own_nodes();
-    Session session(part, {.threads = threads});
+    // On a busy machine, threads that wait for each other would drown times as short as these.
+    Session session(part, {.threads = 1});
     // The first run packs the weights.
     session.run(feeds);
     double fastest = std::numeric_limits<double>::max();
@@ -134,8 +135,8 @@ void time_fusions(const Model& original, const Model& rewritten, const VerifyOpt
 
   for (size_t index = 0; index < details.fusions.size(); ++index) {
     FusionSample& sample = details.fusions[index];
-    sample.seconds_before = before[index].seconds(operands, options.threads);
-    sample.seconds_after = after[index].seconds(operands, options.threads);
+    sample.seconds_before = before[index].seconds(operands);
+    sample.seconds_after = after[index].seconds(operands);
   }
 }
 

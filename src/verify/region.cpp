@@ -18,8 +18,8 @@ std::unordered_set<const Node*> needed_nodes(const Region& region) {
     pending.pop_back();
     const Node* node = value->producer();
     if (region.fed.contains(value) || !node || !needed.insert(node).second) continue;
-    if (region.replaced.contains(value)) {
-      pending.push_back(node->input(0));
+    if (const auto stand_in = region.replaced.find(value); stand_in != region.replaced.end()) {
+      pending.push_back(node->input(stand_in->second.operand));
     } else {
       for (const Value* operand : operands_of(*node)) pending.push_back(operand);
     }
@@ -33,7 +33,8 @@ bool add_stand_ins(const Node& node, const Region& region, Cloner& cloner) {
   for (const Value* result : node.outputs()) {
     const auto stand_in = region.replaced.find(result);
     if (stand_in == region.replaced.end()) continue;
-    cloner.map(*result, *add_stand_in(stand_in->second, cloner.find(node.input(0)), result->name));
+    Value* operand = cloner.find(node.input(stand_in->second.operand));
+    cloner.map(*result, *add_stand_in(stand_in->second, operand, result->name));
     has_any = true;
   }
   return has_any;

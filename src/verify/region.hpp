@@ -16,7 +16,7 @@ struct Region {
   std::vector<Port> inputs;
   /// Values that become the input of this name.
   std::unordered_map<const Value*, std::string> fed;
-  /// Results that are made from their node's first operand, in place of running the node.
+  /// Results that are made from one of their node's operands, in place of running the node.
   std::unordered_map<const Value*, StandIn> replaced;
   std::vector<std::pair<std::string, const Value*>> outputs;
 };

@@ -143,7 +143,9 @@ bool RunnablePart::bridge(const Node& node, const Value& result, const ValueSet&
     return true;
   }
   const auto stand_in = stand_ins_.find(result.name);
-  if (stand_in == stand_ins_.end() || !node.input(0) || lost.contains(node.input(0))) return false;
+  const Value* operand =
+      stand_in == stand_ins_.end() ? nullptr : node.input(stand_in->second.operand);
+  if (!operand || lost.contains(operand)) return false;
   region.replaced[&result] = stand_in->second;
   return true;
 }

@@ -74,8 +74,17 @@ std::optional<Axis> wanted_axis(const Value& result) {
 }  // namespace
 
 StandIn stand_in_for(const Value& result) {
-  const bool can_resize = result.graph().scope().opset() >= kOldestOpset;
-  return {result.dtype, can_resize ? wanted_axis(result) : std::nullopt};
+  const auto operands = result.producer()->inputs();
+  const auto data =
+      std::ranges::find_if(operands, [](const Value* value) { return value && !value->constant; });
+  StandIn stand_in{.dtype = result.dtype};
+  if (data == operands.end()) return stand_in;
+  stand_in.operand = data - operands.begin();
+  if (result.graph().scope().opset() >= kOldestOpset) stand_in.axis = wanted_axis(result);
+  stand_in.adds_axis = is_integer((*data)->dtype) && !is_integer(result.dtype) && stand_in.axis &&
+                       stand_in.axis->index == -1;
+  if (stand_in.adds_axis && result.dtype == DType::Undefined) stand_in.dtype = DType::Float;
+  return stand_in;
 }
 
 Value* add_stand_in(const StandIn& stand_in, Value* operand, const std::string& name) {
@@ -87,6 +96,11 @@ Value* add_stand_in(const StandIn& stand_in, Value* operand, const std::string& 
   const auto constant = [&](const Ints& values) {
     return graph.add_constant(graph.scope().fresh_name("indices"), Tensor::list(values));
   };
+  if (stand_in.adds_axis) {
+    Value* dims =
+        add("Concat", {add("Shape", {operand}, {}), constant({1})}, {{"axis", int64_t{0}}});
+    operand = add("Reshape", {operand, dims}, {});
+  }
   if (const auto& axis = stand_in.axis) {
     Ints positions(axis->size);
     std::iota(positions.begin(), positions.end(), 0);

@@ -6,7 +6,7 @@
 
 namespace onnx_opt {
 
-/// How to make, from the first operand of a node that cannot run, something that the readers of one
+/// How to make, from an operand of a node that cannot run, something that the readers of one
 /// of its results accept. Any content is fair, since no rewrite can have assumed anything about it.
 struct StandIn {
   struct Axis {
@@ -14,6 +14,10 @@ struct StandIn {
     int64_t index = 0;
     int64_t size = 0;
   };
+  /// The index of the node's first input that is no weight.
+  size_t operand = 0;
+  /// Whether each element becomes a vector, as ids do in an embedding.
+  bool adds_axis = false;
   /// Undefined keeps the operand's type.
   DType dtype = DType::Undefined;
   /// An axis that is cut or repeated to the size that the readers want.

@@ -19,7 +19,8 @@ struct VerifyOptions {
   std::optional<double> atol;
   /// 0 means one for each core.
   int threads = 0;
-  /// Told what is being done, as in "verifying at batch=2, seq=7". May be empty.
+  /// Told what is being done, as in "verifying at batch=2, seq=7". May be empty. It may be called
+  /// on another thread, but never on two at once.
   std::function<void(std::string_view)> progress;
 };
 

@@ -85,7 +85,7 @@ TEST_CASE("the summary counts attention, and --explain groups near misses") {
   const OptimizeResult result = sample_result("n");
   CHECK_THAT(summary_text(result, {}, false),
              ContainsSubstring("10 -> 2 (-80%)") &&
-                 ContainsSubstring("1 of 4 blocks fused, 3 left") &&
+                 ContainsSubstring("1 of 4 blocks fused, 3 left (--explain says why)") &&
                  !ContainsSubstring("it is odd"));
   CHECK_THAT(summary_text(result, {}, true),
              ContainsSubstring("attention, 3 times") && ContainsSubstring("and 1 more") &&

@@ -265,6 +265,18 @@ TEST_CASE("a custom operator that changes a size does not hide what follows it")
   CHECK(rolled_back(result) == "doubling");
 }
 
+TEST_CASE("what follows a custom embedding is checked") {
+  const CheckedRewrite result = optimize(R"(<ir_version: 8, opset_import: ["" : 18, "acme" : 1]>
+    g (int64[b,s] ids, float[6,2] w) => (float[] y) <float[2] table = {1, 2}> {
+      vectors = acme.Embed(table, ids)
+      wide = MatMul(vectors, w)
+      late = Sin(wide)
+      y = Transpose<perm = [2, 1, 0]>(late)
+    })",
+                                         {wrong_rule("doubling", "late", doubled)});
+  CHECK(rolled_back(result) == "doubling");
+}
+
 TEST_CASE("rewrites in a region that cannot run are named as unchecked") {
   const CheckedRewrite result = optimize(
       with_custom_operator("t = Transpose<perm = [2, 1, 0]>(after) late = Sin(t) y = Neg(late)"),

@@ -16,6 +16,7 @@ using enum ScoreStep::Kind;
 constexpr double kAbsorbing = -1e15;
 // A key whose score is lowered by this much gets no weight beside one whose score is not.
 constexpr double kHiding = -1000;
+constexpr const char* kScoresAboveFill = "attention scores stay far above their mask's fill";
 
 /// The factor by which the steps after `index` multiply the scores.
 double later_scale(const std::vector<ScoreStep>& steps, size_t index) {
@@ -86,8 +87,7 @@ bool is_constant_along_keys(const ScoreStep& step) {
 bool is_small_beside(const ScoreStep& step, double fill) {
   if (step.kind != Add) return step.kind == Scale;
   // A term that is a product of its own, as for relative positions, counts among the scores.
-  const View term = trace_view(*step.operand, {.repeats = true, .scales = true, .cuts = 2});
-  if (product_of(term.source->producer())) return true;
+  if (is_made_of_products(*step.operand)) return true;
   const Interval range = interval_of(*step.operand);
   return std::max(-range.low, range.high) <= -fill / 4;
 }
@@ -108,6 +108,8 @@ class MaskingFinder {
         !bias.empty() && masking_.row_steps.empty() &&
         std::ranges::count(bias, Scale, &ScoreStep::kind) + 1 == std::ssize(bias) &&
         hides_the_future(a_, bias.front(), later_scale(bias, 0));
+    if (masking_.is_causal && effect_of(bias.front())->values.back() > kAbsorbing)
+      masking_.assumption = kScoresAboveFill;
     return masking_;
   }
 
@@ -142,7 +144,7 @@ class MaskingFinder {
                        fill)
             .advise("mask with the lowest finite float, or merge the two masks into one");
     }
-    masking_.assumption = text("attention scores stay far above the mask's {:g}", fill);
+    masking_.assumption = kScoresAboveFill;
     if (!hides_the_future(a_, step, scale)) masking_.row_steps.push_back(step);
     return std::nullopt;
   }

@@ -23,23 +23,17 @@ bool leaves_a_finite_score(const Value& mask, bool swapped) {
   return form && form->edges.size() == 1 && form->values[0] == 0 && provably_le(0, form->edges[0]);
 }
 
-/// Whether `value` is a product of activations, only scaled and moved.
-bool is_bare_product(const Value& value) {
-  const Value* source = value.shape ? trace_view(value, {.scales = true}).source : nullptr;
-  return produced_by(source, "MatMul|com.microsoft.FusedMatMul") != nullptr;
-}
-
 /// Whether no row of `logits` is all -inf, given finite scores.
 bool has_no_hidden_row(const Value& logits, bool swapped) {
-  if (is_bare_product(logits)) return true;
+  if (is_made_of_products(logits)) return true;
   const Node* node = logits.producer();
   if (!node) return false;
   if (node->is("Cast") && bit_width(logits.dtype) > bit_width(node->input(0)->dtype))
     return has_no_hidden_row(*node->input(0), swapped);
   if (!node->is("Add")) return false;
   const Value &a = *node->input(0), &b = *node->input(1);
-  return (is_bare_product(a) && leaves_a_finite_score(b, swapped)) ||
-         (is_bare_product(b) && leaves_a_finite_score(a, swapped));
+  return (is_made_of_products(a) && leaves_a_finite_score(b, swapped)) ||
+         (is_made_of_products(b) && leaves_a_finite_score(a, swapped));
 }
 
 /// The nodes from `probabilities` through the MatMul that sums over their rows, and on through
@@ -120,6 +114,8 @@ Outcome move_second_mask(const Node& after, const Node& softmax, Patch& patch) {
     return no_match();
   if (interval_of(*before->input(filled)).high > kHiding)
     return decline("fill-too-high", "the first mask may leave the hidden keys weight");
+  if (!is_made_of_products(*before->input(3 - filled)))
+    return decline("masks-compete", "an earlier mask may sink the other keys as far as the fill");
   const Node* product = private_reader(*after.output(), "MatMul");
   if (!product || product->input(0) != after.output() || product->input(1)->rank() < 2)
     return decline("no-product", "no product sums over the rows of '{}'", after.output()->name);
@@ -145,26 +141,10 @@ Rule mask_after_softmax() {
           }};
 }
 
-Rule softmax_shift() {
-  const Pattern x = any(), maximum = op("ReduceMax", {x});
-  return {.name = "softmax-shift",
-          .summary = "Drops the subtraction of each row's maximum, which Softmax does itself",
-          .pattern = op("Softmax", {op("Sub", {x, maximum})}),
-          .rewrite = [=](const Match& m, Patch& patch) {
-            const Node& reduce = m.node(maximum);
-            const std::optional<Ints> axes = ints_operand(reduce, "axes", 1);
-            const int64_t rank = m[x]->rank();
-            if (!normalizes_rows(m.root()) || reduce.int_attr("keepdims", 1) == 0 || !axes ||
-                axes->size() != 1 || normalized_axis(axes->front(), rank) != rank - 1)
-              return decline("other-axes", "the maximum is not that of the Softmax's rows");
-            return patch.replace(m.root(), patch.copy_of(m.root(), {m[x]}));
-          }};
-}
-
 }  // namespace
 
 void add_guard_rules(Rules& rules) {
-  rules.insert(rules.end(), {nan_guard(), mask_after_softmax(), softmax_shift()});
+  rules.insert(rules.end(), {nan_guard(), mask_after_softmax()});
 }
 
 }  // namespace onnx_opt

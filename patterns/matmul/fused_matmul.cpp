@@ -3,6 +3,7 @@
 #include "patterns/common/nodes.hpp"
 #include "patterns/matmul/product.hpp"
 #include "patterns/rules.hpp"
+#include "rewrite/emit.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -77,6 +78,20 @@ Outcome fuse_result(const Match& m, Patch& patch) {
   return patch.replace(m.root().output(), emit_along(patch, path, emit_fused(patch, *product)));
 }
 
+/// ONNX Runtime crashes as it loads a float16 graph input that is transposed and then multiplied.
+/// Sequence-first attention comes to that, and may as well transpose the product.
+Outcome transpose_last(const Node& product, Patch& patch) {
+  const Node* transpose = produced_by(product.input(0), "Transpose");
+  const Value* x = transpose ? transpose->input(0) : nullptr;
+  if (!x || !x->is_input() || x->dtype != DType::Float16 || product.input(1)->rank() != 2)
+    return no_match();
+  const std::optional<Ints> permutation = permutation_of(*transpose);
+  if (!permutation || permutation->empty() || permutation->back() != x->rank() - 1)
+    return no_match();
+  const Value* rows = patch.add("MatMul", {x, product.input(1)});
+  return patch.replace(product.output(), emit_transpose(patch, rows, *permutation));
+}
+
 }  // namespace
 
 Rules fused_matmul_rules() {
@@ -84,7 +99,10 @@ Rules fused_matmul_rules() {
   const std::string summary =
       "Takes a scalar Mul or Div, and Transposes of the last two axes, into a FusedMatMul";
   return {{name, summary, op(kProducts), fuse_operands, true},
-          {name, summary, op("Mul|Div"), fuse_result, true}};
+          {name, summary, op("Mul|Div"), fuse_result, true},
+          node_rule("transpose-last",
+                    "Multiplies a float16 input before it is transposed, which ONNX Runtime needs",
+                    "MatMul", transpose_last)};
 }
 
 }  // namespace onnx_opt

@@ -2,7 +2,30 @@
 
 #include <numeric>
 
+#include "shape/view.hpp"
+
 namespace onnx_opt {
+namespace {
+
+bool is_made_of_products(const Value* value, int& visits_left) {
+  const Node* node = value ? value->producer() : nullptr;
+  if (!node || --visits_left < 0) return false;
+  if (node->is("MatMul|Einsum|com.microsoft.FusedMatMul")) return true;
+  if (const std::optional<Scaling> scaling = scaling_of(*node))
+    return is_made_of_products(scaling->x, visits_left);
+  const bool moves =
+      node->is(kLayoutOps) || node->is("Cast|Slice|Gather|GatherElements|Expand|Tile");
+  return (moves || (node->is("Add") && is_made_of_products(node->input(1), visits_left))) &&
+         is_made_of_products(node->input(0), visits_left);
+}
+
+}  // namespace
+
+bool is_made_of_products(const Value& value) {
+  constexpr int kMaxVisits = 32;
+  int visits_left = kMaxVisits;
+  return is_made_of_products(&value, visits_left);
+}
 
 std::optional<Product> product_of(const Node* node) {
   if (!node || !node->is("MatMul|Gemm|com.microsoft.FusedMatMul")) return std::nullopt;

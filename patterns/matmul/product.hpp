@@ -21,6 +21,10 @@ struct Product {
 /// Absent for other nodes, for operands of unknown rank or rank 1, and for Gemm with a beta.
 std::optional<Product> product_of(const Node* node);
 
+/// Whether `value` holds nothing but sums of products' results, however they are scaled and moved.
+/// Attention's scores do, relative positions included; a mask does not.
+bool is_made_of_products(const Value& value);
+
 /// The permutation that swaps the last two of `rank` axes.
 Ints swap_last_two(int64_t rank);
 

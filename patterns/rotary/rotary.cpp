@@ -6,6 +6,7 @@
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
 #include "rewrite/emit_view.hpp"
+#include "shape/analysis.hpp"
 
 namespace onnx_opt {
 namespace rotary {
@@ -19,8 +20,8 @@ struct Operands {
   Dims table_dims;
   /// Puts the axes in the order batch, heads, positions, features.
   Ints order;
-  const Value* cos;
-  const Value* sin;
+  const Value* cos = nullptr;
+  const Value* sin = nullptr;
 
   const Dim& size(size_t axis) const { return dims[order[axis]]; }
   bool tables_have_batch() const { return table_dims[order[0]] != 1; }
@@ -36,6 +37,16 @@ std::optional<Ints> axis_order(const Dims& dims, const Dims& table_dims) {
       return order;
   }
   return std::nullopt;
+}
+
+/// The fused operators do not broadcast, and a caller may feed one row of positions for a whole
+/// batch although both axes have one name.
+const Value* emit_for_whole_batch(Patch& patch, const Operands& operands, const Value* table) {
+  if (!operands.tables_have_batch() || !patch.shapes().equal_only_by_name(operands.size(0)))
+    return table;
+  Dims copies(operands.dims.size() - operands.order[0], 1);
+  copies.front() = operands.size(0);
+  return patch.add("Expand", {table, emit_sizes(patch, copies)});
 }
 
 /// The tables as [rows, pairs], and the row for each position, in com.microsoft's order.
@@ -75,6 +86,8 @@ View features_by_head(const Value& x, const Operands& operands) {
 Outcome emit_rotation(Patch& patch, const Rotation& rotation, const Value& x,
                       const Operands& operands) {
   const bool is_standard = patch.opset() >= kStandardOpset;
+  if (patch.target() == Target::OnnxRuntime)
+    patch.assume_positive(operands.size(0) * operands.size(2), "fused attention");
   const View view = features_by_head(x, operands);
   const Layout merged = heads_merged(view.layout);
   const bool merges = layout_cost(*view.source, merged) < layout_cost(*view.source, view.layout);
@@ -138,7 +151,10 @@ Outcome fuse(const Node& root, Patch& patch) {
   if (!order)
     return decline("angles-per-head", "'{}' does not give each position one row for all heads",
                    rotation->cos->name);
-  return emit_rotation(patch, *rotation, *x, {dims, table_dims, *order, cos, sin});
+  Operands operands{dims, table_dims, *order};
+  operands.cos = emit_for_whole_batch(patch, operands, cos);
+  operands.sin = emit_for_whole_batch(patch, operands, sin);
+  return emit_rotation(patch, *rotation, *x, operands);
 }
 
 }  // namespace

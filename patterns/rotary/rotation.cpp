@@ -65,10 +65,11 @@ Signed without_sign(const Value* value) {
 }
 
 /// Whether the Concat puts its first two inputs where the features of each pair came from.
-bool joins_pairs(const Node& concat, bool interleaved) {
+bool joins_pairs(const Node& concat, const Rotation& rotation) {
   const Value& part = *concat.input(0);
   return part.rank() >= 2 && same_shape(part, *concat.input(1)) &&
-         is_stacked(part) == interleaved &&
+         is_stacked(part) == rotation.interleaved &&
+         part.dim(rotation.interleaved ? -2 : -1) * 2 == rotation.width &&
          normalized_axis(concat.int_attr("axis", 0), part.rank()) == part.rank() - 1;
 }
 
@@ -80,7 +81,7 @@ std::optional<Rotation> turned_pairs(const Value* turned) {
   if (a.negated == b.negated) return std::nullopt;
   std::optional<Rotation> rotation = pairs_of(a.value, b.value);
   if (!rotation) rotation = pairs_of(before_reshapes(a.value), before_reshapes(b.value));
-  if (!rotation || !joins_pairs(*concat, rotation->interleaved)) return std::nullopt;
+  if (!rotation || !joins_pairs(*concat, *rotation)) return std::nullopt;
   rotation->sin_negated = a.negated;
   return rotation;
 }
@@ -151,9 +152,7 @@ std::optional<Rotation> rotation_of_parts(const Node& concat, const std::array<T
       a_sin.negated == b_sin.negated)
     return std::nullopt;
   std::optional<Rotation> rotation = pairs_of(a_cos.features, b_cos.features);
-  if (!rotation || !joins_pairs(concat, rotation->interleaved)) return std::nullopt;
-  if (concat.input(0)->dim(rotation->interleaved ? -2 : -1) * 2 != rotation->width)
-    return std::nullopt;
+  if (!rotation || !joins_pairs(concat, *rotation)) return std::nullopt;
   rotation->cos = a_cos.table;
   rotation->sin = a_sin.table;
   rotation->tables_stacked = is_stacked(*a_cos.features);

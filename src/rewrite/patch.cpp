@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "ir/cloner.hpp"
 #include "ir/model.hpp"
+#include "schema/operators.hpp"
 #include "shape/analysis.hpp"
 
 namespace onnx_opt {
@@ -50,7 +51,9 @@ const Node& Patch::stage(std::unique_ptr<Node> node) {
 }
 
 const Value* Patch::add(std::string_view full_op, const Inputs& inputs, Attributes attributes) {
-  return add_node(full_op, inputs, std::move(attributes), 1).output();
+  const Node& node = add_node(full_op, inputs, std::move(attributes), 1);
+  if (node.domain.empty() && !is_known_operator(node)) fail("opset {} has no {}", opset(), node.op);
+  return node.output();
 }
 
 const Node& Patch::add_node(std::string_view full_op, const Inputs& inputs, Attributes attributes,

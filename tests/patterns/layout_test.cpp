@@ -138,6 +138,15 @@ TEST_CASE("fused-matmul", "[matmul]") {
      .ops = kUnchanged, .target = Target::Onnx},
   });
 }
+
+TEST_CASE("transpose-last", "[matmul]") {
+  const std::string body = "t = Transpose<perm=[1,0,2]>(x)  y = MatMul(t, w_w)";
+  check_examples("transpose-last", {
+    {.what = "float16", .inputs = "float16[s,n,4] x, float16[4,4] w_w", .body = body,
+     .ops = "MatMul Transpose", .outputs = "float16[] y"},
+    {"float32", "float[s,n,4] x, float[4,4] w_w", body, kUnchanged},
+  });
+}
 // clang-format on
 
 }  // namespace

@@ -111,13 +111,40 @@ TEST_CASE("nan-guard", "[mask]") {
 TEST_CASE("mask-after-softmax", "[mask]") {
   const char* inputs = "float[9,2,2] x, bool[9,1,2] hide";
   const std::string twice = "  p = Softmax(l)  g = Where(hide, zero, p)  ";
-  const std::string low = "<float low = {-3e38}>  l = Where(hide, low, x)" + twice;
+  const std::string low = "<float low = {-3e38}>  s = MatMul(x, x)  l = Where(hide, low, s)" + twice;
   check_examples("mask-after-softmax", {
     {"the same mask", inputs, low + "y = MatMul(g, x)",
-     "Where Softmax Not MatMul Cast ReduceMax Cast Where"},
+     "MatMul Where Softmax Not MatMul Cast ReduceMax Cast Where"},
     {"a high fill", inputs, "l = Where(hide, one, x)" + twice + "y = MatMul(g, x)", kUnchanged,
      "fill-too-high"},
+    {"an earlier mask", inputs,
+     "<float low = {-3e38}>  l = Where(hide, low, x)" + twice + "y = MatMul(g, x)", kUnchanged,
+     "masks-compete"},
     {"a product over the other axis", inputs, low + "y = MatMul(x, g)", kUnchanged, "no-product"},
+  });
+}
+
+TEST_CASE("merge-fills", "[mask]") {
+  const char* inputs = "float[9,4] x, bool[9,4] a, bool[4] b";
+  check_examples("merge-fills", {
+    {"both keep", inputs, "u = Where(a, x, six)  v = Where(b, u, six)  y = Softmax(v)",
+     "And Where Softmax"},
+    {"one keeps and one hides", inputs, "u = Where(a, x, six)  v = Where(b, six, u)  y = Softmax(v)",
+     "Not Or Where Softmax"},
+    {"two numbers", inputs, "u = Where(a, x, two)  v = Where(b, u, six)  y = Softmax(v)",
+     kUnchanged, "other-fill"},
+  });
+}
+
+TEST_CASE("softmax", "[mask]") {
+  const char* inputs = "float[n,4,4] x";
+  check_examples("softmax", {
+    {"a middle axis", inputs, "e = Exp(x)  s = ReduceSum(e, i1)  y = Div(e, s)", "Softmax"},
+    {"all axes", inputs, "e = Exp(x)  s = ReduceSum(e)  y = Div(e, s)", kUnchanged, "other-axes"},
+    {"a middle axis before opset 13", inputs,
+     "e = Exp(x)  s = ReduceSum<axes=[1]>(e)  y = Div(e, s)", kUnchanged, "other-axes", 12},
+    {"the sum is read again", inputs,
+     "e = Exp(x)  s = ReduceSum(e, i1)  p = Div(e, s)  y = Add(p, s)", kUnchanged, "shared"},
   });
 }
 

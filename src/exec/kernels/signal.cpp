@@ -42,6 +42,7 @@ Tensor transformed(const KernelCall& call, const Tensor& x, const Transform& tra
   const int64_t parts = x.dim(-1);
   require(parts == 1 || parts == 2, "the last axis must have size 1 or 2, not {}", parts);
   require(transform.length > 0, "the length must be positive, not {}", transform.length);
+  require(transform.length <= INT32_MAX, "the length {} is too large", transform.length);
   const int64_t axis = x.rank() - 2;
   Tensor y =
       call.allocate(DType::Double, with_size(with_size(x.dims(), axis, transform.result_length()),

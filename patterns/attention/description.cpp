@@ -125,7 +125,8 @@ std::optional<Outcome> read_sizes(Attention& a) {
     return decline("empty", "the block has no elements");
   if (product(leading_axes(*a.block.context.node->output())) != matrices ||
       product(context) != matrices * a.query_length * a.value_head_size)
-    return decline("values-widen", "the values have batch axes that the scores do not have");
+    return decline("values-widen", "the values have batch axes that the scores do not have")
+        .advise("expand the queries and keys to the batch of the values");
   a.heads = count_heads(a);
   if (!exact_div(matrices, a.heads)) a.heads = 1;
   a.batch = *exact_div(matrices, a.heads);

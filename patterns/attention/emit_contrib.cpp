@@ -146,7 +146,8 @@ Outcome emit_contrib(Patch& patch, const Attention& described, const Masking& ma
   Attention a = described;
   if (a.type != DType::Float && a.type != DType::Float16)
     return decline("element-type", "ONNX Runtime has no fused attention for {} on the CPU",
-                   dtype_name(a.type));
+                   dtype_name(a.type))
+        .advise("export in float32 or float16");
   if (a.group > 1) return emit_grouped(patch, a, masking);
   // The kernel cannot join a cache whose values have a head size of their own.
   if (a.value_head_size != a.head_size) a.cache.reset();

@@ -119,7 +119,8 @@ class MaskingFinder {
     const bool has_bias = !masking_.bias_steps.empty();
     if (step.kind == Multiply) return take_factor(index);
     if (step.kind == Floor && step.number > kAbsorbing)
-      return decline("clamped", "the scores are clamped at {:g}", step.number);
+      return decline("clamped", "the scores are clamped at {:g}", step.number)
+          .advise("export without the clamp, or in float32");
     if (step.kind == Select) {
       if (auto outcome = take_selection(index)) return outcome;
     }
@@ -135,7 +136,8 @@ class MaskingFinder {
     const double scale = later_scale(steps_, index), fill = step.number * scale;
     if (fill > kHiding)
       return decline("fill-too-high", "masked scores are set to {:g}, which leaves them weight",
-                     fill);
+                     fill)
+          .advise("mask with the lowest finite float");
     if (step.number <= kAbsorbing) return std::nullopt;
     for (const ScoreStep& other : steps_) {
       if (&other != &step && other.kind != Multiply && !is_small_beside(other, step.number))
@@ -154,7 +156,8 @@ class MaskingFinder {
   std::optional<Outcome> take_factor(size_t index) {
     const ScoreStep& step = steps_[index];
     if (!masking_.bias_steps.empty())
-      return decline("multiplied", "the masked scores are multiplied by '{}'", step.operand->name);
+      return decline("multiplied", "the masked scores are multiplied by '{}'", step.operand->name)
+          .advise("apply the factor before the mask");
     masking_.row_steps.push_back(step);
     if (is_constant_along_keys(step)) return std::nullopt;
 
@@ -163,7 +166,8 @@ class MaskingFinder {
         ends_with_term ? slope_in(steps_.back().operand, *step.operand) : std::nullopt;
     if (!slope || -*slope * steps_.back().number > kHiding)
       return decline("multiplied", "the scores are multiplied by '{}', which varies with the key",
-                     step.operand->name);
+                     step.operand->name)
+          .advise("merge the masks into one that is added to the scores");
     masking_.assumption = "a mask that multiplies attention scores holds zeros and ones";
     return std::nullopt;
   }

@@ -89,7 +89,8 @@ std::optional<Outcome> path_objection(std::span<const Value* const> path, const 
       return decline("shape-unknown", "the rank of '{}' is not known", value->name)
           .advise("declare the shapes of the model's inputs, or fix them with --input-shape");
     if (&value->graph() != &softmax.graph())
-      return decline("other-graph", "'{}' is computed in another graph", value->name);
+      return decline("other-graph", "'{}' is computed in another graph", value->name)
+          .advise("keep both products inside the branch or the loop");
     if (value != path.back() && !value->only_reader())
       return decline("read-elsewhere", "'{}' is also read outside the block", value->name)
           .advise("export the model without its attention weights or scores as outputs");
@@ -136,7 +137,8 @@ bool is_linear(const ScoreStep& step) {
 
 Outcome not_linear(const Node& node, std::string_view what) {
   return decline("not-linear", "the {} pass through {} '{}', which no fused attention applies",
-                 what, node.op, node.label());
+                 what, node.op, node.label())
+      .advise("export without that step if the model can do without it");
 }
 
 /// Walks from the Softmax back to the first product.

@@ -66,7 +66,8 @@ class BlockedProduct {
     const int64_t across = divide_up(wanted, divide_up(rows_, block_rows_));
     const int64_t narrow = std::max<int64_t>(divide_up(columns_, across), 64);
     block_columns_ = std::min(block_columns_, round_up(narrow, loops_.panel));
-    const int64_t down = divide_up(wanted, column_parts());
+    // Parts above one another each read the same `b`, so fewer of those are worth having.
+    const int64_t down = divide_up(wanted / 2 + 1, column_parts());
     const int64_t low = std::max<int64_t>(divide_up(rows_, down), 8 * kTileRows);
     block_rows_ = std::min(block_rows_, round_up(low, kTileRows));
   }

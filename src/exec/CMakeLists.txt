@@ -1,9 +1,12 @@
 add_layer(exec src/exec USES schema PRIVATE Eigen3::Eigen Threads::Threads)
 
+# GCC warns that ThreadSanitizer ignores the fences in Eigen's pool. No data of ours rests on them.
+set_property(SOURCE thread_pool.cpp PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+
 # The inner loops are one source, compiled once for each instruction set. The linker keeps a single
 # copy of an inline function, so if two builds shared a symbol, an old processor could be handed
 # AVX code. Each build therefore gets Eigen under a namespace of its own, and is always optimized,
-# which inlines the little it takes from the standard library. The test `isolation` checks both.
+# which inlines the little it takes from the standard library. The `isolation` tests check both.
 set(loops_source ${CMAKE_CURRENT_SOURCE_DIR}/math/vector/build.cpp)
 get_target_property(exec_sources exec SOURCES)
 list(REMOVE_ITEM exec_sources ${loops_source})

@@ -102,8 +102,6 @@ class Program {
   /// Null if the program does not know the value.
   Datum* find(const Value& value);
   bool is_kept(const Value& value) const { return slots_[slot_of_value_.at(&value)].kept; }
-  /// Marks a slot as filled by a node, or as left without a result.
-  void set_missing(Slot slot, bool missing) { slots_[slot].missing = missing; }
   /// Forgets all that was computed, kept results and packed weights included.
   void reset(Block& block);
 

@@ -119,7 +119,7 @@ struct Session::State {
 };
 
 Session::Session(const Model& model, const SessionOptions& options) {
-  if (!options.allow_missing_kernels) require_implementations(model.graph());
+  require_implementations(model.graph());
   state_ = std::make_unique<State>(model, options);
 }
 
@@ -156,26 +156,6 @@ std::vector<Tensor> Session::step() {
   std::vector<Tensor> results = state_->results();
   state_->advance();
   return results;
-}
-
-void Session::supply(std::span<const Tensor> results) {
-  const Step& step = state_->current();
-  if (step.kept) {
-    state_->program.reset(state_->main);
-    state_->tampered = true;
-  }
-  for (size_t index = 0; index < step.outputs.size(); ++index) {
-    if (step.outputs[index] == kOmitted) continue;
-    const Tensor result = index < results.size() ? results[index] : Tensor();
-    state_->program[step.outputs[index]] = {result};
-    state_->program.set_missing(step.outputs[index], !result);
-  }
-  state_->advance();
-}
-
-Tensor Session::peek(const Value& value) const {
-  const Datum* datum = state_->program.find(value);
-  return datum ? datum->tensor : value.constant;
 }
 
 void Session::overwrite(const Value& value, Tensor tensor) {

@@ -16,8 +16,6 @@ struct SessionOptions {
   /// runs. When false, each weight is read where it is mapped and its pages are released after
   /// use, so memory does not grow with the model.
   bool keep_weights = true;
-  /// Accepts a model with nodes that cannot run; each throws Unsupported when its turn comes.
-  bool allow_missing_kernels = false;
   /// A node that would make a larger tensor throws Error.
   size_t max_tensor_bytes = size_t{16} << 30;
   /// How many times in all one node of the main graph may run loop bodies, nested ones included.
@@ -41,7 +39,7 @@ class Session {
   /// if the feeds do not fit. Feeds that name no input are ignored.
   NamedTensors run(const NamedTensors& feeds, const NodeObserver& observer = {});
 
-  // The same run, one node at a time: start(), then step() or supply() while next(), then finish().
+  // The same run, one node at a time: start(), then step() while next(), then finish().
 
   /// Abandons any run in progress.
   void start(const NamedTensors& feeds);
@@ -49,11 +47,6 @@ class Session {
   const Node* next() const;
   /// Runs next() and returns what a NodeObserver would get. If it throws, next() stays the same.
   std::vector<Tensor> step();
-  /// Takes these as the results of next(), in place of running it. A node that reads a result that
-  /// is left out or empty throws Error.
-  void supply(std::span<const Tensor> results);
-  /// A value of the main graph; an empty tensor if it is not computed yet or already dropped.
-  Tensor peek(const Value& value) const;
   /// Makes the remaining readers of a node's result see `tensor`. Does nothing if there are none.
   void overwrite(const Value& value, Tensor tensor);
   NamedTensors finish();

@@ -96,11 +96,10 @@ TEST_CASE("a value is dropped after its last reader") {
       parse_model("g (float[N] x) => (float[N] y) { a = Neg(x) b = Neg(a) y = Neg(b) }");
   Session session(model);
   session.start({{"x", floats({1})}});
-  const Value& a = *session.next()->output();
+  const std::weak_ptr<const Storage> a = session.step().at(0).storage();
+  CHECK_FALSE(a.expired());
   session.step();
-  CHECK(session.peek(a).to_doubles() == Numbers{-1});
-  session.step();
-  CHECK_FALSE(session.peek(a));
+  CHECK(a.expired());
   CHECK_THROWS_WITH(session.finish(), "the run is not complete");
 }
 
@@ -134,26 +133,11 @@ TEST_CASE("a result that the caller keeps is not written over") {
   CHECK(kept.to_doubles() == Numbers{-1});
 }
 
-TEST_CASE("results can be supplied for a node without a kernel") {
-  const Model model = parse_model(R"(
-    <ir_version: 8, opset_import: ["": 18, "vendor": 1]>
-    g (float[N] x) => (float[N] y) { t = vendor.Secret(x) y = Clip(x, t) })");
-  CHECK_FALSE(can_execute(*model.graph().nodes()[0]));
-  CHECK_THROWS_AS(Session(model), Unsupported);
-  CHECK_THROWS_WITH(Session(model), ContainsSubstring("vendor.Secret"));
-
-  Session session(model, {.allow_missing_kernels = true});
-  session.start({{"x", floats({1, 5})}});
-  CHECK_THROWS_AS(session.step(), Unsupported);
-  SECTION("and are then read") {
-    session.supply(std::vector{floats({3})});
-    session.step();
-    CHECK(session.finish()[0].tensor.to_doubles() == Numbers{3, 5});
-  }
-  SECTION("and a missing one is not taken for an omitted input") {
-    session.supply({});
-    CHECK_THROWS_WITH(session.step(), ContainsSubstring("'t' was not computed"));
-  }
+TEST_CASE("a model is refused at once for a node without a kernel") {
+  const Model model = parse_model("g (float[N] x) => (float[N] y) { a = custom.Op(x) y = Neg(a) }");
+  CHECK_THROWS_WITH(Session(model), ContainsSubstring("no kernel for custom.Op"));
+  CHECK_FALSE(can_execute(*model.graph().nodes().at(0)));
+  CHECK(can_execute(*model.graph().nodes().at(1)));
 }
 
 TEST_CASE("an overwritten result lasts for one run") {

@@ -24,9 +24,6 @@ struct Matrix {
   const T* at(int64_t row, int64_t column) const {
     return data + row * row_stride + column * column_stride;
   }
-  Matrix row_range(int64_t first, int64_t count) const {
-    return {at(first, 0), count, columns, row_stride, column_stride};
-  }
   Matrix column_range(int64_t first, int64_t count) const {
     return {at(0, first), rows, count, row_stride, column_stride};
   }

@@ -46,7 +46,7 @@ test: everything ## Run the unit tests, and the end-to-end tests against ONNX Ru
 test-packages: dist wheel ## Test the tarball, the CMake package and the wheel
 	pytest tests/packages
 
-test-pytorch: wheel env-pytorch ## Test the wheel and the CI example beside PyTorch
+test-pytorch: program wheel env-pytorch ## Test the wheel, the CI example and diff beside PyTorch
 	"$(PYTORCH_ENV)/bin/python" -m pytest tests/pytorch -m 'not published'
 
 test-published: program env-pytorch ## Download MiniLM and GPT-2 (0.7 GB), and test on real text

@@ -36,10 +36,11 @@ dependencies:
   - actionlint=1.7
   - shellcheck=0.11
   - pip:
-      # The makers' wheels carry their own protobuf, so the oracle is independent of our libonnx.
+      # The makers' wheels carry their own protobuf, so the oracles are independent of our libonnx.
       - numpy==2.*
       - onnx==1.22.*
       - onnxruntime==1.26.*
+      - openvino==2026.*
       - pytest==9.*
       - pytest-xdist==3.*
       # Packaging

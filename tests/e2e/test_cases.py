@@ -37,7 +37,16 @@ def test_output_is_right_and_stable(optimize, name, target):
     assert contents(optimize(output, *flags).model) == contents(output), "not idempotent"
 
 
-@pytest.mark.parametrize("name", [name for name in CORPUS if CORPUS[name].facts["attention"]])
+def test_attention_with_quantized_scores_is_left_and_says_why(optimize):
+    result = optimize(CORPUS["bert_qdq"].model, "--no-verify", "--explain")
+
+    assert count_ops(result.model)["Softmax"] == 2
+    assert "attention, 2 times [quantized]" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in CORPUS if CORPUS[name].facts["attention"] and name != "bert_qdq"]
+)
 def test_all_attention_is_fused(optimize, name):
     output = optimize(CORPUS[name].model, "--no-verify", "--require", "attention").model
 

@@ -44,7 +44,7 @@ def affects_outputs(case, mutant):
     """Whether ONNX Runtime loads the mutant and gets clearly other results from it."""
     try:
         open_session(mutant)
-    except Exception:  # ONNX Runtime's errors share no narrower base
+    except Exception:  # noqa: BLE001 - ONNX Runtime's errors share no narrower base
         return False
     tolerance = 0.05 if "fp16" in case.name else 1e-3
     try:

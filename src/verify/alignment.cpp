@@ -259,9 +259,7 @@ class Aligner {
       const Node* producer = result_of(side, index).value->producer();
       if (!producer) continue;
       if (is_cleared[index] || (agrees[index] && is_distinctive(side, index))) {
-        for (const Value* operand : operands_of(*producer)) {
-          if (const auto source = side.recording->find(operand)) is_cleared[*source] = true;
-        }
+        for (const size_t source : side.recording->sources_of(*producer)) is_cleared[source] = true;
       } else if (!side.pair_of[index] && !agrees[index] && result_of(side, index).tensor) {
         found.push_back(index);
       }
@@ -281,9 +279,8 @@ class Aligner {
       // Equal sizes and flags are paired in no particular order.
       if (pair && pair->agrees() && !is_distinctive(side, index)) continue;
       const size_t place = !pair ? places[index] : &side == &a_ ? pair->b : pair->a;
-      for (const Value* operand : operands_of(*producer)) {
-        const auto source = side.recording->find(operand);
-        if (source) places[*source] = std::min(places[*source], place);
+      for (const size_t source : side.recording->sources_of(*producer)) {
+        places[source] = std::min(places[source], place);
       }
     }
     return places;

@@ -22,9 +22,7 @@ size_t earliest_difference(const Alignment& alignment, std::span<const size_t> w
     const Node* producer = producer_of(b, index);
     if (!is_reached[index] || !producer || (pair && pair->agrees())) continue;
     if (pair) earliest = std::min(earliest, index);
-    for (const Value* operand : operands_of(*producer)) {
-      if (const auto source = b.recording->find(operand)) is_reached[*source] = true;
-    }
+    for (const size_t source : b.recording->sources_of(*producer)) is_reached[source] = true;
   }
   return earliest;
 }

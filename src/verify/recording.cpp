@@ -111,6 +111,24 @@ std::optional<size_t> Recording::find(const Value* value) const {
   return found == index.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::vector<size_t> Recording::sources_of(const Node& node) const {
+  std::vector<size_t> sources;
+  std::vector<const Node*> pending = {&node};
+  std::unordered_set<const Node*> seen;
+  while (!pending.empty()) {
+    const Node* reader = pending.back();
+    pending.pop_back();
+    for (const Value* operand : operands_of(*reader)) {
+      if (const auto source = find(operand)) {
+        sources.push_back(*source);
+      } else if (operand->producer() && seen.insert(operand->producer()).second) {
+        pending.push_back(operand->producer());
+      }
+    }
+  }
+  return sources;
+}
+
 Recording record_run(const Model& model, const NamedTensors& feeds, const VerifyOptions& options,
                      const std::function<bool(const Value&)>& keep) {
   Recording recording;

@@ -27,6 +27,8 @@ struct Recording {
   std::string problem;
 
   std::optional<size_t> find(const Value* value) const;
+  /// The results that a node reads, also by way of values that are not recorded, such as sequences.
+  std::vector<size_t> sources_of(const Node& node) const;
 };
 
 /// Keeps the results that `keep` accepts, or all if it is empty.

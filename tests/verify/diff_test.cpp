@@ -92,6 +92,13 @@ TEST_CASE("a fault that makes two results trade places does not discredit the na
                  "s = Sin(x) a = Neg(s) b = Neg(a) c = Exp(a) d = Exp(b) y = Sub(c, d)")) == "a:a");
 }
 
+TEST_CASE("a fault is followed back through a sequence") {
+  const std::string rest =
+      " list = SequenceConstruct(a, x) at = Constant<value_int = 0>() b = SequenceAt(list, at) "
+      "y = Exp(b)";
+  CHECK(divergence_of(diff("a = Sin(x)" + rest, "a = Cos(x)" + rest)) == "a:a");
+}
+
 TEST_CASE("a new node before the fault is not paired with a later one of its kind") {
   CHECK(divergence_of(diff("a = Sin(x) b = Exp(a) c = Sin(b) y = Neg(c)",
                            "new = Sin(x) odd = Sin(new) a = Neg(odd) b = Exp(a) y = Cos(b)")) ==

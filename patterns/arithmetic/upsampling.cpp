@@ -121,9 +121,9 @@ Outcome fuse_upsampling(const Node& conv, Patch& patch) {
                          cost_of_copy(*conv.input(1));
   if (!fits(growth, patch)) return too_large(growth);
 
-  // ONNX Runtime has its blocked layout for Conv alone, in float32, and up to opset 21.
-  const bool prefers_conv = patch.target() == Target::OnnxRuntime &&
-                            weight.dtype() == DType::Float && patch.opset() <= 21;
+  // ONNX Runtime has its blocked layout for Conv alone, in float32, and up to opset 21. Against
+  // that, a ConvTranspose is no gain on large images, so the portable target chooses alike.
+  const bool prefers_conv = weight.dtype() == DType::Float && patch.opset() <= 21;
   const Value* x = resize->input(0);
   return patch.replace(conv.output(), prefers_conv ? emit_sub_pixel_conv(patch, conv, x)
                                                    : emit_conv_transpose(patch, conv, x));

@@ -1,5 +1,7 @@
 // Residual and bias additions, taken into the normalization or activation that follows them.
 
+#include <algorithm>
+
 #include "patterns/common/nodes.hpp"
 #include "patterns/common/weights.hpp"
 #include "patterns/finish/families.hpp"
@@ -9,12 +11,21 @@
 namespace onnx_opt {
 namespace {
 
+/// Whether `value` is a MatMulInteger scaled back to floats. Runtimes add its bias in that step.
+bool is_rescaled_integer_product(const Value* value) {
+  const Node* scaling = produced_by(value, "Mul");
+  return scaling && std::ranges::any_of(scaling->inputs(), [](const Value* factor) {
+           const Node* cast = produced_by(factor, "Cast");
+           return cast && produced_by(cast->input(0), "MatMulInteger");
+         });
+}
+
 /// `x + bias` with a constant vector along the last axis, which only `reader` reads.
 std::optional<ConstantOperation> private_bias(const Value* value, const Node& reader) {
   const Node* add = private_producer(value, "Add", reader);
   const auto sum = add ? constant_operation(*add) : std::nullopt;
   if (!sum || sum->x->rank() < 1 || sum->constant->rank() < 1 ||
-      !broadcasts_to(*sum->constant, *sum->x)) {
+      !broadcasts_to(*sum->constant, *sum->x) || is_rescaled_integer_product(sum->x)) {
     return std::nullopt;
   }
   const int64_t size = sum->constant->constant.size();

@@ -77,9 +77,9 @@ PADDED_POOLS = """(float[n,2,h,5] x) => (float[n,2,?,?] a, float[n,2,?,?] b)
 }"""
 
 
-def write_model(graph, path):
+def write_model(graph, path, opset=17):
     """Inputs named w_... become random weights."""
-    header = '<ir_version: 8, opset_import: ["": 17' + (
+    header = f'<ir_version: 10, opset_import: ["": {opset}' + (
         ', "com.microsoft": 1]>' if "com.microsoft" in graph else "]>"
     )
     model = onnx.parser.parse_model(f"{header} g {graph}")
@@ -112,7 +112,6 @@ def random_feed(model, sizes):
     ("graph", "target", "appears", "disappears"),
     [
         pytest.param(UPSAMPLING, "onnxruntime", "DepthToSpace", "Resize", id="sub-pixel"),
-        pytest.param(UPSAMPLING, "onnx", "ConvTranspose", "Resize", id="conv-transpose"),
         pytest.param(FIRST_TOKEN, "onnxruntime", "MultiHeadAttention", "Attention", id="token"),
         pytest.param(ONE_HEAD, "onnxruntime", "Attention", "MatMul", id="one-head"),
         pytest.param(
@@ -148,3 +147,12 @@ def test_fused_norms_take_empty_tensors(optimize, tmp_path, graph):
 
     feeds = [random_feed(model, sizes) for sizes in ({"n": 0, "s": 3}, {"n": 2, "s": 0})]
     check_results(original, output, feeds)
+
+
+def test_upsampling_is_a_conv_transpose_from_opset_22(optimize, tmp_path):
+    original = tmp_path / "model.onnx"
+    model = write_model(UPSAMPLING, original, opset=22)
+    output = optimize(original, "--no-verify", "--max-growth", "100%").model
+
+    assert count_ops(output) == {"ConvTranspose": 1}
+    check_results(original, output, [random_feed(model, {"n": 3, "h": 6})])

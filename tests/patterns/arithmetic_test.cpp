@@ -60,7 +60,7 @@ TEST_CASE("upsample-conv", "[arithmetic]") {
     {"for ONNX Runtime", kImage, upsampling(), "Conv DepthToSpace Slice"},
     {.what = "portable", .inputs = kImage,
      .body = upsampling(R"(<coordinate_transformation_mode="asymmetric", nearest_mode="floor">)"),
-     .ops = "ConvTranspose", .target = Target::Onnx},
+     .ops = "Conv DepthToSpace Slice", .target = Target::Onnx},
     {"by sizes", "float[1,64,2,3] x, float[2,64,3,3] w_",
      R"(<int64[4] k = {1,64,4,6}> r = Resize(x, "", "", k)  y = Conv<auto_pad="SAME_UPPER">(r, w_))",
      "ConvTranspose", "", 22},

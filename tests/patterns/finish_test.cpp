@@ -15,6 +15,11 @@ TEST_CASE("residual-sum", "[finish]") {
   // clang-format off
   check_examples("residual-sum", {
     {"with a bias", wide, "b = Add(w_b, z)  a = Add(x, b)  " + norm, "Sum LayerNormalization"},
+    {"the bias of an integer product", "float[n,s,256] x, float[256] w_b, float[256] w_g",
+     "<int64[2] k = {256,256}> v = ConstantOfShape<value = uint8[1] {1}>(k)"
+     "q, r, p = DynamicQuantizeLinear(x)  i = MatMulInteger(q, v, p)  f = Cast<to=1>(i)"
+     "m = Mul(f, r)  b = Add(m, w_b)  a = Add(b, x)  " + norm,
+     "DynamicQuantizeLinear MatMulInteger Cast Mul Add Sum LayerNormalization"},
     {"a sum that is read again", wide,
      "a = Add(x, z)  n = LayerNormalization(a, w_g)  y = Mul(n, a)", "Sum LayerNormalization Mul"},
     {"before a spelled-out normalization", wide,

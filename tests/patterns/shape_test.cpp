@@ -113,7 +113,7 @@ TEST_CASE("sizes are not read from a mask that only broadcasts", "[shape]") {
       s = Shape(scores)  zeros = ConstantOfShape(s)
       y = Concat<axis=0>(masked, zeros)
     })");
-  CHECK(result.count("Shape") == 1);
+  CHECK(result.model.graph().inputs()[0].value->only_reader());
   CHECK(result.node("Shape").input(0)->name == "x");
 }
 

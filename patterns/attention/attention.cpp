@@ -32,6 +32,7 @@ Outcome fuse(const Match& m, Patch& patch) {
   if (is_vae_attention(a, masking)) patch.count_as("vae-attention");
   if (is_gpt_attention(a, masking)) patch.count_as("gpt-attention");
   if (!masking.assumption.empty()) patch.assume(masking.assumption);
+  if (a.value.dims[2] != a.key_length) patch.assume("attention's mask is no longer than its keys");
   return emit_for_target(patch, a, masking);
 }
 

@@ -84,6 +84,7 @@ std::optional<Cache> find_cache(const Attention& a) {
   const Node* keys = cache_concat(a, a.key.view(true));
   const Node* values = cache_concat(a, a.value.view(false));
   if (!keys || !values || keys == values || a.needs_casts()) return std::nullopt;
+  if (a.key.dims[0] != a.batch || a.value.dims[0] != a.batch) return std::nullopt;
 
   // The fused operator makes both Concats' results, so it must not need either.
   Inputs needed{a.query.value, keys->input(0), keys->input(1), values->input(0), values->input(1)};
@@ -98,6 +99,24 @@ std::optional<Cache> find_cache(const Attention& a) {
     return Operand{.value = part, .broadcast = *part->shape, .dims = *part->shape};
   };
   return Cache{keys, values, new_part(keys), new_part(values)};
+}
+
+bool has_batch_axis(const SoftmaxBlock& block) {
+  const Value& context = *block.context.node->output();
+  const auto fits = [&](const Value* value) {
+    return value->rank() == 4 && value->dim(1) == context.dim(1) &&
+           !value->producer()->is(kReshapeOps);
+  };
+  return context.rank() == 4 && context.dim(1).is_constant() &&
+         std::ranges::all_of(block.path, fits);
+}
+
+/// As [batch, heads, length, size], with the operand's own batch where that is in doubt.
+void split_batch_and_heads(const Attention& a, Operand& operand) {
+  operand.dims = {a.batch, a.heads, operand.dims.end()[-2], operand.dims.back()};
+  if (!a.has_batch_axis) return;
+  const bool is_own = operand.value->rank() == 4 && !operand.value->dim(0).is_constant();
+  operand.broadcast[0] = operand.dims[0] = is_own ? operand.value->dim(0) : a.batch;
 }
 
 DType widest_type(const Attention& a) {
@@ -119,7 +138,12 @@ std::optional<Outcome> read_sizes(Attention& a) {
   a.query_length = a.query.dims.end()[-2];
   a.key_length = a.key.dims.end()[-2];
 
-  const Dim matrices = product(leading_axes(*a.block.path.front()));
+  a.has_batch_axis = has_batch_axis(a.block);
+  if (a.block.widened && !a.has_batch_axis) return widened(*a.block.widened);
+  Dims leading = leading_axes(*a.block.path.front());
+  if (a.has_batch_axis && !leading[0].is_constant())
+    leading[0] = a.block.context.node->output()->dim(0);
+  const Dim matrices = product(leading);
   const Dims& context = *a.block.context.node->output()->shape;
   if (product(context) == 0 || a.key_length * a.head_size == 0)
     return decline("empty", "the block has no elements");
@@ -175,8 +199,7 @@ OrDecline<Attention> describe(SoftmaxBlock block) {
                          .advise("give axes of equal size the same name in the model's inputs");
   if (scores.node->output()->rank() == 3 && !broadcasts_provably()) return unproved;
   if (auto outcome = read_sizes(a)) return *outcome;
-  for (Operand* operand : {&a.query, &a.key, &a.value})
-    operand->dims = {a.batch, a.heads, operand->dims.end()[-2], operand->dims.back()};
+  for (Operand* operand : {&a.query, &a.key, &a.value}) split_batch_and_heads(a, *operand);
   if (!broadcasts_provably()) return unproved;
 
   a.type = widest_type(a);

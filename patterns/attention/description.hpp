@@ -46,6 +46,9 @@ struct Attention {
   int64_t value_head_size = 0;
   Operand query, key, value;
   std::optional<Cache> cache;
+  /// Whether all of the block is [batch, heads, ...]. Then an operand may have a batch of its own,
+  /// which is broadcast to `batch`.
+  bool has_batch_axis = false;
   /// The widest type among the operands and the masks, in which the fused operator computes.
   DType type = DType::Float;
 

@@ -24,7 +24,7 @@ const Value* aligned(Patch& patch, const Attention& a, const ScoreStep& step,
     std::swap(scores.back(), scores.end()[-2]);
   }
   const Dims wanted{a.batch, a.heads, a.query_length, a.key_length};
-  if (padded_to(scores, 4) == wanted) return operand;
+  if (a.has_batch_axis || padded_to(scores, 4) == wanted) return operand;
 
   Dims own = padded_to(*operand->shape, scores.size()), result(wanted.size(), 1);
   size_t end = scores.size();

@@ -48,7 +48,7 @@ Outcome emit_packed(Patch& patch, const Attention& a, const Masking& masking,
     attributes.push_back({"qkv_hidden_sizes", Ints{width, width, a.heads * a.value_head_size}});
   }
   // The bias is optional in the schema, but the kernel crashes without one.
-  const Inputs inputs{emit_layout(patch, parts[0].rows.source, parts[0].rows.layout),
+  const Inputs inputs{emit_operand(patch, a, parts[0].rows, parts[0].rows.layout),
                       emit_weight(patch, parts),
                       emit_projection_bias(patch, parts),
                       nullptr,
@@ -67,10 +67,10 @@ bool is_worth_projecting(const Projections& parts, const Sources& sources) {
          !std::ranges::all_of(std::array{&sources.query, &sources.key, &sources.value}, is_ready);
 }
 
-Inputs emit_projected(Patch& patch, const Projections& parts) {
+Inputs emit_projected(Patch& patch, const Attention& a, const Projections& parts) {
   Inputs inputs;
   for (const Projection& part : parts) {
-    const Value* rows = emit_layout(patch, part.rows.source, part.rows.layout);
+    const Value* rows = emit_operand(patch, a, part.rows, part.rows.layout);
     inputs.push_back(patch.add("MatMul", {rows, emit_weight(patch, {&part, 1})}));
   }
   const bool has_bias = std::ranges::any_of(parts, [](const Projection& p) { return p.bias; });
@@ -100,7 +100,9 @@ Outcome emit_grouped(Patch& patch, const Attention& a, const Masking& masking) {
   const Sources sources = emit_sources(patch, a, masking, false);
   if (auto outcome = scale_objection(sources.scale)) return *outcome;
   const Dim rows = a.query_length * a.group;
-  const auto query = sources.query.layout.reshaped({a.batch, a.key_heads(), rows, a.head_size});
+  const Layout& by_query_head = sources.query.layout;
+  const auto query =
+      by_query_head.reshaped({by_query_head.dims().front(), a.key_heads(), rows, a.head_size});
   if (!query) fail("the query heads do not fall into groups");
 
   Inputs inputs = emit_rearranged(patch, a, sources, heads_merged(*query), false);
@@ -120,7 +122,7 @@ Outcome emit_multi_head(Patch& patch, const Attention& a, const Masking& masking
                                  : masking.scale * (*parts)[0].rows.scale *
                                        (a.cache ? a.key.view(true).scale : (*parts)[1].rows.scale);
   if (auto outcome = scale_objection(scale)) return *outcome;
-  Inputs inputs = projects ? emit_projected(patch, *parts)
+  Inputs inputs = projects ? emit_projected(patch, a, *parts)
                            : emit_rearranged(patch, a, sources, heads_merged(sources.query.layout),
                                              a.cache.has_value());
 

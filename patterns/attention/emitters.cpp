@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "ir/dim_terms.hpp"
 #include "rewrite/emit.hpp"
 #include "rewrite/emit_view.hpp"
 #include "rewrite/rule.hpp"
@@ -18,14 +19,23 @@ Sources emit_sources(Patch& patch, const Attention& a, const Masking& masking, b
   }
   if (const Value* factor = emit_row_factor(patch, a, masking)) {
     const Value* query = emit_operand(patch, a, sources.query, sources.query.layout);
-    sources.query = {patch.add("Mul", {query, factor}), Layout::dense(a.query.dims)};
+    sources.query = {patch.add("Mul", {query, factor}),
+                     Layout::dense({a.batch, a.heads, a.query_length, a.head_size})};
   }
   return sources;
 }
 
 const Value* emit_operand(Patch& patch, const Attention& a, const View& view,
                           const Layout& layout) {
-  return emit_cast(patch, emit_layout(patch, view.source, layout), a.type);
+  const Value* operand = emit_cast(patch, emit_layout(patch, view.source, layout), a.type);
+  if (layout.dims().front() == a.batch) return operand;
+  for (const Dim& size : broadcast_operands(a.batch)) {
+    if (broadcast_of(operand->dim(0), size) == operand->dim(0)) continue;
+    Dims copies(layout.rank(), 1);
+    copies.front() = size;
+    operand = emit_expand(patch, operand, copies);
+  }
+  return operand;
 }
 
 Layout merged_result_layout(const Attention& a) {

@@ -18,7 +18,7 @@ struct Sources {
 };
 /// With `new_tokens`, the keys and values are those that are appended to the cache.
 Sources emit_sources(Patch& patch, const Attention& a, const Masking& masking, bool new_tokens);
-/// The view in the block's type.
+/// The view in the block's type, and for its whole batch.
 const Value* emit_operand(Patch& patch, const Attention& a, const View& view, const Layout& layout);
 /// Replaces the block's result, and the Reshapes and Transposes after it, with `fused`, which
 /// `by_head` shows as [batch, heads, queries, head size].

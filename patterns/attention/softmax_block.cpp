@@ -131,6 +131,16 @@ std::optional<ScoreStep> step_of(const Node& node, const Value& scores) {
   return floor ? std::optional(ScoreStep{.kind = Floor, .number = *floor}) : std::nullopt;
 }
 
+/// Input axes that are named apart may differ, so a mask may broadcast the scores along them.
+bool widens_batch_or_keys(const Value& before, const Value& after) {
+  if (before.rank() != 4 || after.rank() != 4) return false;
+  const auto may_differ = [&](int64_t axis) {
+    return before.dim(axis) == after.dim(axis) || !before.dim(axis).is_constant();
+  };
+  return may_differ(0) && may_differ(3) && before.dim(1) == after.dim(1) &&
+         before.dim(2) == after.dim(2);
+}
+
 bool is_linear(const ScoreStep& step) {
   return step.kind == ScoreStep::Kind::Add || step.kind == ScoreStep::Kind::Scale;
 }
@@ -143,7 +153,7 @@ Outcome not_linear(const Node& node, std::string_view what) {
 
 /// Walks from the Softmax back to the first product.
 std::optional<Outcome> read_scores(SoftmaxBlock& block, bool swapped) {
-  const Dim keys = block.path.back()->dim(swapped ? -2 : -1);
+  Dim keys = block.path.back()->dim(swapped ? -2 : -1);
   const auto has_whole_rows = [&](const Value& scores) {
     return scores.rank() >= 2 && scores.dim(swapped ? -2 : -1) == keys;
   };
@@ -157,10 +167,11 @@ std::optional<Outcome> read_scores(SoftmaxBlock& block, bool swapped) {
     std::optional<ScoreStep> step = step_of(node, before);
     if (!step || (step->operand && !step->operand->shape) || (!whole_rows && !is_linear(*step)))
       return not_linear(node, "scores");
-    if (product(*before.shape) != product(*after.shape))
-      return decline("mask-widens-scores", "'{}' may broadcast the scores from {} to {}",
-                     node.label(), dims_text(*before.shape), dims_text(*after.shape))
-          .advise("give axes of equal size the same name in the model's inputs");
+    if (product(*before.shape) != product(*after.shape)) {
+      if (swapped || !whole_rows || !widens_batch_or_keys(before, after)) return widened(after);
+      keys = before.dim(-1);
+      block.widened = &after;
+    }
     step->result = &after;
     step->swapped = swapped;
     block.steps.push_back(*step);
@@ -195,6 +206,12 @@ std::optional<Outcome> read_probabilities(SoftmaxBlock& block, std::span<const V
 }
 
 }  // namespace
+
+Outcome widened(const Value& scores) {
+  return decline("mask-widens-scores", "'{}' may broadcast the scores to {}",
+                 scores.producer()->label(), dims_text(*scores.shape))
+      .advise("give axes of equal size the same name in the model's inputs");
+}
 
 OrDecline<SoftmaxBlock> find_softmax_block(const Node& softmax) {
   const std::vector<const Value*> before = path_from_product(*softmax.input(0));

@@ -45,10 +45,15 @@ struct SoftmaxBlock {
   std::vector<ScoreStep> steps;
   /// The results from that of `scores` to the Softmax's input.
   std::vector<const Value*> path;
+  /// One of them that a mask may have given a larger batch or more keys, if there is one.
+  const Value* widened = nullptr;
   Product context;
   /// Whether the probabilities are the right operand of `context`, whose result is then transposed.
   bool context_swapped = false;
 };
+
+/// Declines because a mask may have made `scores` larger than the product's result.
+Outcome widened(const Value& scores);
 
 /// NoMatch unless `softmax` stands between two products.
 OrDecline<SoftmaxBlock> find_softmax_block(const Node& softmax);

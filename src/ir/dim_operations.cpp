@@ -160,6 +160,11 @@ Dim max_of(const Dim& a, const Dim& b) {
   return combine(Kind::Max, a, b, [](const Dim& x, const Dim& y) { return provably_le(y, x); });
 }
 
+Dims broadcast_operands(const Dim& dim) {
+  const Atom* atom = as_atom(dim, Atom::Kind::Broadcast);
+  return atom ? atom->operands : Dims{dim};
+}
+
 Dim broadcast_of(const Dim& a, const Dim& b) {
   return combine(Kind::Broadcast, a, b, decides_broadcast);
 }

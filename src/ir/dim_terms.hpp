@@ -71,6 +71,8 @@ std::span<const Term> terms_of(const Dim& dim);
 /// The atom, if `dim` is nothing else.
 const Atom* as_atom(const Dim& dim);
 const Atom* as_atom(const Dim& dim, Atom::Kind kind);
+/// The sizes that were broadcast to give `dim`.
+Dims broadcast_operands(const Dim& dim);
 /// The distinct symbols in `dim` at any depth, oldest first.
 std::vector<AtomPtr> symbols_of(const Dim& dim);
 /// Whether `atom` occurs in `dim` at any depth.

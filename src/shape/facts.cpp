@@ -12,12 +12,6 @@ using Kind = SizeConstraint::Kind;
 /// Substitutions refer to one another only in short chains.
 constexpr int kMaxResolveDepth = 32;
 
-/// The sizes that were broadcast to give `dim`.
-Dims broadcast_operands(const Dim& dim) {
-  const Atom* atom = as_atom(dim, Atom::Kind::Broadcast);
-  return atom ? atom->operands : Dims{dim};
-}
-
 bool are_equal(const Dim& a, const Dim& b) { return a == b; }
 bool divides(const Dim& size, const Dim& divisor) { return exact_div(size, divisor).has_value(); }
 bool broadcast_is_decided(const Dim& a, const Dim& b) {

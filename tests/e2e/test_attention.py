@@ -70,3 +70,19 @@ def test_inputs_that_only_broadcast_may_be_fed_with_size_one(optimize, tmp_path)
     feed |= {"angles": feed["angles"][:1], "bias": feed["bias"][:1]}
 
     check_results(tmp_path / "block.onnx", optimize(tmp_path / "block.onnx").model, [feed])
+
+
+@pytest.mark.parametrize("memory", ["self", "cache", "cross"])
+def test_axes_that_are_named_apart_may_differ(optimize, tmp_path, memory):
+    spelling = replace(Spelling.draw(0), projection="separate", rotary="none", product="heads")
+    block = Block(replace(spelling, dtype=np.float32, memory=memory, mask="padding", key_heads=4))
+    for port in block.model.graph.input:
+        for index, axis in enumerate(port.type.tensor_type.shape.dim):
+            if axis.dim_param:
+                axis.dim_param = f"{port.name}_{index}"
+    onnx.save(block.model, tmp_path / "block.onnx")
+    feed = next(block.feeds())
+    one_text = {name: array if name == "keep" else array[:1] for name, array in feed.items()}
+    output = optimize(tmp_path / "block.onnx", "--require", "verified", "--require", "attention")
+
+    check_results(tmp_path / "block.onnx", output.model, [feed, one_text])

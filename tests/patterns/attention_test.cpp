@@ -140,8 +140,8 @@ TEST_CASE("attention declines operands that no fused operator takes", "[attentio
      "empty"},
     {"values with a larger batch", "float[1,2,5,4] q, float[1,2,5,4] k, float[3,2,5,4] v", plain,
      kUnchanged, "values-widen"},
-    {"batches that may broadcast", "float[n,2,5,4] q, float[m,2,5,4] x, float[1,2,5,4] v",
-     "k = Slice(x, i0, i1)  " + plain, kUnchanged, "batch-unproved"},
+    {"batches that may broadcast", "float[n,5,4] q, float[m,4,5] x, float[1,5,4] v",
+     "k = Slice(x, i0, i1)  s = MatMul(q, k)  p = Softmax(s)  y = MatMul(p, v)", kUnchanged, "batch-unproved"},
     {"products in another graph", kHeads, kScores + R"(c = ReduceMax<keepdims=0>(keep)
        y = If(c) <then_branch = a () => (float[] u) { p = Softmax(s)  u = MatMul(p, v) },
                   else_branch = b () => (float[] w) { w = Neg(v) }>)", kUnchanged, "other-graph", 20},

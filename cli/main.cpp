@@ -78,6 +78,10 @@ int main(int count, char** arguments) {
 #ifdef M_MXFAST
   // glibc's fast bins scatter the nodes of a large graph over the heap, which slows every pass.
   mallopt(M_MXFAST, 0);
+  // Left to itself, glibc comes to serve weights from the heap, where a small allocation in each
+  // freed block keeps the next weight from fitting. Setting one threshold freezes the other too.
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
 #endif
   onnx_opt::remove_temporary_files_on_signals();
   try {

@@ -202,6 +202,7 @@ def elementwise():
     yield call("Sub", real(5, 1, 1), real(2, 5, 3, 7))
     yield call("Mul", real(2, 5, 3, 7), real(5, 1, 1))
     yield call("Div", real(4, 1), real(19))
+    yield from (call("Max", x, real(37)), call("Sum", x, real(37)), call("Sum", x, x, real(37)))
     for perm in itertools.permutations(range(3)):
         yield call("Transpose", real(70, 3, 131), perm=perm)
     for dtype in (np.uint8, np.float16, np.int64):

@@ -68,7 +68,7 @@ struct Activation {
   float beta = 0;
 };
 
-enum class Arithmetic { Add, Sub, Mul, Div };
+enum class Arithmetic { Add, Sub, Mul, Div, Max };
 
 /// A stretch of consecutive window positions at which one tap of the kernel lies inside the input.
 struct TapRun {

@@ -124,7 +124,10 @@ bool combine(KernelCall& call, Arithmetic operation, const Tensor& a, const Tens
 }
 
 FastPath arithmetic_path(Arithmetic operation) {
-  return [=](KernelCall& call) { return combine(call, operation, call.input(0), call.input(1)); };
+  return [=](KernelCall& call) {
+    return call.node().inputs().size() == 2 &&
+           combine(call, operation, call.input(0), call.input(1));
+  };
 }
 
 /// The squares of unfused norms.
@@ -162,10 +165,9 @@ void add_elementwise_kernels(KernelTable& table) {
   table.add_fast_path({.op = "Clip", .since = 11, .types = kFloat32}, clip);
 
   // Before opset 7, attributes say how these broadcast.
-  const std::pair<const char*, Arithmetic> operations[] = {{"Add", Arithmetic::Add},
-                                                           {"Sub", Arithmetic::Sub},
-                                                           {"Mul", Arithmetic::Mul},
-                                                           {"Div", Arithmetic::Div}};
+  const std::pair<const char*, Arithmetic> operations[] = {
+      {"Add", Arithmetic::Add}, {"Sub", Arithmetic::Sub}, {"Mul", Arithmetic::Mul},
+      {"Div", Arithmetic::Div}, {"Sum", Arithmetic::Add}, {"Max", Arithmetic::Max}};
   for (const auto& [op, operation] : operations) {
     table.add_fast_path({.op = op, .since = 7, .types = kFloat32}, arithmetic_path(operation));
   }

@@ -91,6 +91,10 @@ void combine(Arithmetic operation, const T* a, int64_t a_step, const T* b, int64
       return apply([](P x, P z) { return pmul(x, z); });
     case Arithmetic::Div:
       return apply([](P x, P z) { return pdiv(x, z); });
+    case Arithmetic::Max:
+      // Unlike pmax, keeps a NaN on either side.
+      return apply(
+          [](P x, P z) { return pselect(pcmp_eq(z, z), pselect(pcmp_lt(x, z), z, x), z); });
   }
 }
 

@@ -52,6 +52,8 @@ test-pytorch: program wheel env-pytorch ## Test the wheel, the CI example and di
 test-published: program env-pytorch ## Download MiniLM and GPT-2 (0.7 GB), and test on real text
 	"$(PYTORCH_ENV)/bin/python" -m pytest tests/pytorch -m published
 
+# After a few exceptions, AddressSanitizer's stand-in for the stack slows every call many times over.
+test-sanitized: export ASAN_OPTIONS := detect_stack_use_after_return=0
 test-sanitized: env ## Run the unit tests under PRESET=asan (with UBSan) or PRESET=tsan
 	$(CONFIGURE) $(PRESET)
 	cmake --build --preset $(PRESET)

@@ -1,5 +1,6 @@
 #include "patterns/attention/emitters.hpp"
 #include "patterns/attention/variants.hpp"
+#include "patterns/common/assumptions.hpp"
 #include "patterns/rules.hpp"
 
 namespace onnx_opt {
@@ -32,7 +33,7 @@ Outcome fuse(const Match& m, Patch& patch) {
   if (is_vae_attention(a, masking)) patch.count_as("vae-attention");
   if (is_gpt_attention(a, masking)) patch.count_as("gpt-attention");
   if (!masking.assumption.empty()) patch.assume(masking.assumption);
-  if (a.value.dims[2] != a.key_length) patch.assume("attention's mask is no longer than its keys");
+  if (a.value.dims[2] != a.key_length) patch.assume(kMaskWithinKeys);
   return emit_for_target(patch, a, masking);
 }
 

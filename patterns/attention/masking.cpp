@@ -1,4 +1,5 @@
 #include "patterns/attention/masking.hpp"
+#include "patterns/common/assumptions.hpp"
 
 #include <algorithm>
 
@@ -16,7 +17,6 @@ using enum ScoreStep::Kind;
 constexpr double kAbsorbing = -1e15;
 // A key whose score is lowered by this much gets no weight beside one whose score is not.
 constexpr double kHiding = -1000;
-constexpr const char* kScoresAboveFill = "attention scores stay far above their mask's fill";
 
 /// The factor by which the steps after `index` multiply the scores.
 double later_scale(const std::vector<ScoreStep>& steps, size_t index) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "patterns/common/assumptions.hpp"
 #include "patterns/common/nodes.hpp"
 #include "patterns/mask/diagonals.hpp"
 #include "patterns/mask/families.hpp"
@@ -120,7 +121,7 @@ Outcome move_second_mask(const Node& after, const Node& softmax, Patch& patch) {
   if (!product || product->input(0) != after.output() || product->input(1)->rank() < 2)
     return decline("no-product", "no product sums over the rows of '{}'", after.output()->name);
 
-  patch.assume("attention scores stay far above their mask's fill");
+  patch.assume(kScoresAboveFill);
   const DType type = product->output()->dtype;
   const Value* visible = emit_cast(patch, filled == 1 ? patch.add("Not", {&mask}) : &mask, type);
   const Value* has_key =

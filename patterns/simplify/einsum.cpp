@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "patterns/common/assumptions.hpp"
 #include "patterns/common/nodes.hpp"
 #include "patterns/simplify/families.hpp"
 #include "rewrite/emit.hpp"
@@ -139,7 +140,7 @@ Outcome lower_product(const Term& left, const Term& right, const Term& result, P
     if (!weighs_masked_keys(left, right, roles.summed) &&
         !weighs_masked_keys(right, left, roles.summed))
       return decline("may-broadcast", "a summed axis may have size 1 in one operand only");
-    patch.assume("attention's mask is no longer than its keys");
+    patch.assume(kMaskWithinKeys);
   }
 
   // The left operand's other axes go in front, where MatMul broadcasts the right one over them.

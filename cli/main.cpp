@@ -11,7 +11,7 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "io/output_file.hpp"
+#include "os/output_file.hpp"
 
 namespace onnx_opt::cli {
 namespace {

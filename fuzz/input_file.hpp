@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "io/output_file.hpp"
+#include "os/output_file.hpp"
 
 namespace onnx_opt {
 

@@ -9,6 +9,12 @@
 namespace onnx_opt {
 namespace {
 
+Rules joined(std::initializer_list<Rules> lists) {
+  Rules rules;
+  for (const Rules& list : lists) rules.insert(rules.end(), list.begin(), list.end());
+  return rules;
+}
+
 std::vector<Pass> all_passes(const PipelineOptions& options) {
   using enum Pass::Stage;
   return {
@@ -24,15 +30,22 @@ std::vector<Pass> all_passes(const PipelineOptions& options) {
        Always,
        {fold_constants(options.max_growth_bytes, options.store_constant)}},
       {"shapes", "Shape arithmetic, with dynamic axes kept dynamic", CleanUp, shape_rules()},
-      {"simplify", "No-ops, chains and operators that merge", CleanUp, simplification_rules()},
-      {"layout", "Reshapes, Transposes and their kin", CleanUp, layout_rules()},
-      {"norms", "Normalizations and activations", InOrder, norm_and_activation_rules()},
-      {"masks", "The subgraphs that build attention masks", InOrder, mask_rules()},
+      {"simplify", "No-ops, chains and operators that merge", CleanUp,
+       joined({no_op_rules(), cast_rules(), elementwise_rules(), logic_rules(), broadcast_rules(),
+               slice_rules(), sequence_rules(), axis_rules(), layer_rules(), einsum_rules()})},
+      {"layout", "Reshapes, Transposes and their kin", CleanUp,
+       joined({chain_rules(), around_matmul_rules()})},
+      {"norms", "Normalizations and activations", InOrder,
+       joined({norm_rules(), activation_rules()})},
+      {"masks", "The subgraphs that build attention masks", InOrder,
+       joined({grid_rules(), triangle_rules(), softmax_rules(), guard_rules()})},
       {"rotary", "Rotary position embeddings", InOrder, rotary_rules()},
       {"attention", "Attention, recognised by meaning", InOrder, attention_rules()},
-      {"arithmetic", "The same results from less arithmetic", InOrder, arithmetic_rules()},
+      {"arithmetic", "The same results from less arithmetic", InOrder,
+       joined({selection_rules(), upsampling_rules(), linear_rules()})},
       {"matmul", "Scales and Transposes around a MatMul", InOrder, fused_matmul_rules()},
-      {"finish", "Fusions that would hide a pattern from other rules", InOrder, finishing_rules()},
+      {"finish", "Fusions that would hide a pattern from other rules", InOrder,
+       joined({residual_rules(), grouping_rules()})},
       {"custom", "The caller's own rules", InOrder, options.extra_rules},
   };
 }

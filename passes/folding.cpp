@@ -168,14 +168,13 @@ Outcome fold(const Node& node, Patch& patch, int64_t max_growth, const ConstantS
 
 Rule fold_constants(int64_t max_growth_bytes, ConstantStore store) {
   const int64_t max_growth = growth_for_one_node(max_growth_bytes);
-  return {.name = "fold-constants",
-          .summary =
-              "Computes nodes that read only constants, unless the model would grow or "
-              "weights would lose their quantization",
-          .pattern = any_op(),
-          .rewrite = [max_growth, store = std::move(store)](const Match& m, Patch& patch) {
-            return fold(m.root(), patch, max_growth, store);
-          }};
+  const auto rewrite = [max_growth, store = std::move(store)](const Match& m, Patch& patch) {
+    return fold(m.root(), patch, max_growth, store);
+  };
+  return {"fold-constants",
+          "Computes nodes that read only constants, unless the model would grow or "
+          "weights would lose their quantization",
+          any_op(), rewrite, kExact};
 }
 
 }  // namespace onnx_opt

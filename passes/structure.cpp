@@ -90,34 +90,32 @@ bool is_needed_alias(const Node& identity) {
 
 Rule eliminate_identity() {
   const Pattern x = any();
-  return {.name = "eliminate-identity",
-          .summary = "Removes Identity, aliases of weights included, unless an output needs it",
-          .pattern = op("Identity", {x}),
-          .rewrite = [=](const Match& m, Patch& patch) {
-            if (is_needed_alias(m.root()))
-              return decline("names-an-output", "'{}' needs a node", m.root().output()->name);
-            return patch.replace(m.root().output(), m[x]);
-          }};
+  const auto rewrite = [=](const Match& m, Patch& patch) {
+    if (is_needed_alias(m.root()))
+      return decline("names-an-output", "'{}' needs a node", m.root().output()->name);
+    return patch.replace(m.root().output(), m[x]);
+  };
+  return {"eliminate-identity",
+          "Removes Identity, aliases of weights included, unless an output needs it",
+          op("Identity", {x}), rewrite, kExact};
 }
 
 Rule inline_known_if() {
   const Pattern condition = any();
-  return {.name = "inline-if",
-          .summary = "Replaces an If whose condition is known with the branch it takes",
-          .pattern = op("If", {condition}),
-          .rewrite = [=](const Match& m, Patch& patch) {
-            const std::optional<Ints> known = known_ints(m[condition]);
-            if (!known || known->size() != 1) return no_match();
-            const Graph* branch =
-                m.root().graph_attr(known->front() ? "then_branch" : "else_branch");
-            if (!branch || branch->outputs().size() != m.root().outputs().size()) return no_match();
-            const Inputs results = patch.inline_graph(*branch, {});
-            Outcome outcome;
-            for (const Value* output : m.root().outputs()) {
-              if (output) outcome = patch.replace(output, results[output->output_index()]);
-            }
-            return outcome;
-          }};
+  const auto rewrite = [=](const Match& m, Patch& patch) {
+    const std::optional<Ints> known = known_ints(m[condition]);
+    if (!known || known->size() != 1) return no_match();
+    const Graph* branch = m.root().graph_attr(known->front() ? "then_branch" : "else_branch");
+    if (!branch || branch->outputs().size() != m.root().outputs().size()) return no_match();
+    const Inputs results = patch.inline_graph(*branch, {});
+    Outcome outcome;
+    for (const Value* output : m.root().outputs()) {
+      if (output) outcome = patch.replace(output, results[output->output_index()]);
+    }
+    return outcome;
+  };
+  return {"inline-if", "Replaces an If whose condition is known with the branch it takes",
+          op("If", {condition}), rewrite, kExact};
 }
 
 void remove_dead_code(Rewriter& rewriter, const RewriteName& name) {

@@ -1,28 +1,64 @@
 #pragma once
 
-// The rules of each pass. passes/pipeline.cpp puts the passes in order.
+// One list for each file of rules, by folder. passes/catalog.cpp puts them into passes.
 
 #include "rewrite/rule.hpp"
 
 namespace onnx_opt {
 
-/// Shape arithmetic, Reshape and Expand targets.
-Rules shape_rules();
-/// No-ops, chains and canonical forms. Standard operators only, and never hiding a fusion.
-Rules simplification_rules();
-/// Chains of Reshape, Transpose and their kin.
-Rules layout_rules();
-/// The subgraphs that build attention masks.
-Rules mask_rules();
-Rules rotary_rules();
+// activation/
+Rules activation_rules();
+
+// attention/
 Rules attention_rules();
-/// Normalizations and activations that are spelled out, as one operator.
-Rules norm_and_activation_rules();
-/// The same results from less arithmetic.
-Rules arithmetic_rules();
-/// Scales and Transposes around a MatMul.
+
+// conv/
+Rules layer_rules();
+Rules upsampling_rules();
+
+// elementwise/
+Rules elementwise_rules();
+Rules broadcast_rules();
+Rules cast_rules();
+Rules logic_rules();
+
+// layout/
+Rules around_matmul_rules();
+Rules axis_rules();
+Rules chain_rules();
+
+// mask/
+Rules triangle_rules();
+
+// matmul/
+Rules einsum_rules();
 Rules fused_matmul_rules();
-/// Last steps that would hide a pattern from other rules: Gemm, Split, residual and bias fusions.
-Rules finishing_rules();
+Rules grouping_rules();
+Rules linear_rules();
+
+// no_op/
+Rules no_op_rules();
+
+// norm/
+Rules norm_rules();
+Rules residual_rules();
+
+// rotary/
+Rules rotary_rules();
+
+// sequence/
+Rules sequence_rules();
+
+// shape/
+Rules shape_rules();
+
+// slice/
+Rules grid_rules();
+Rules selection_rules();
+Rules slice_rules();
+
+// softmax/
+Rules guard_rules();
+Rules softmax_rules();
 
 }  // namespace onnx_opt

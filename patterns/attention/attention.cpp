@@ -1,6 +1,6 @@
+#include "patterns/analysis/assumptions.hpp"
 #include "patterns/attention/emitters.hpp"
 #include "patterns/attention/variants.hpp"
-#include "patterns/common/assumptions.hpp"
 #include "patterns/rules.hpp"
 
 namespace onnx_opt {
@@ -41,12 +41,10 @@ Outcome fuse(const Match& m, Patch& patch) {
 }  // namespace attention
 
 Rules attention_rules() {
-  return {{.name = "attention",
-           .summary = "Fuses a Softmax between two products, with its scale, masks, cache, grouped "
-                      "heads and projections",
-           .pattern = op("Softmax", {any()}),
-           .rewrite = attention::fuse,
-           .is_fusion = true}};
+  return {{"attention",
+           "Fuses a Softmax between two products, with its scale, masks, cache, grouped heads and "
+           "projections",
+           op("Softmax", {any()}), attention::fuse, kRegroups, kFusion}};
 }
 
 }  // namespace onnx_opt

@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "patterns/analysis/diagonals.hpp"
 #include "patterns/attention/masking.hpp"
-#include "patterns/mask/diagonals.hpp"
 #include "rewrite/emit.hpp"
 #include "rewrite/emit_view.hpp"
 

@@ -1,8 +1,8 @@
 #include <cmath>
 #include <limits>
 
+#include "patterns/analysis/interval.hpp"
 #include "patterns/attention/emitters.hpp"
-#include "patterns/mask/interval.hpp"
 #include "rewrite/emit_view.hpp"
 #include "rewrite/rule.hpp"
 

@@ -1,11 +1,11 @@
 #include "patterns/attention/masking.hpp"
-#include "patterns/common/assumptions.hpp"
+#include "patterns/analysis/assumptions.hpp"
 
 #include <algorithm>
 
 #include "ir/operands.hpp"
-#include "patterns/mask/diagonals.hpp"
-#include "patterns/mask/interval.hpp"
+#include "patterns/analysis/diagonals.hpp"
+#include "patterns/analysis/interval.hpp"
 #include "rewrite/rule.hpp"
 
 namespace onnx_opt::attention {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "patterns/common/nodes.hpp"
-#include "patterns/mask/interval.hpp"
+#include "patterns/analysis/interval.hpp"
+#include "patterns/analysis/nodes.hpp"
 #include "rewrite/rule.hpp"
 #include "shape/view.hpp"
 

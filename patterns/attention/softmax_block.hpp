@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "patterns/matmul/product.hpp"
+#include "patterns/analysis/product.hpp"
 
 namespace onnx_opt::attention {
 

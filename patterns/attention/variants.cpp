@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "patterns/analysis/diagonals.hpp"
 #include "patterns/attention/projection.hpp"
-#include "patterns/mask/diagonals.hpp"
 
 namespace onnx_opt::attention {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "patterns/layout/layout_rules.hpp"
-#include "patterns/matmul/product.hpp"
+#include "patterns/analysis/product.hpp"
+#include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
 #include "rewrite/emit_view.hpp"
 
@@ -59,47 +59,46 @@ int reshapes_saved(const Value& operand, const Dims& dims) {
   return (source != &operand && operand.only_reader()) - (*source->shape != dims);
 }
 
-}  // namespace
-
 Rule unflatten_linear() {
   const Pattern product = op("MatMul|Gemm", {op(kReshapeOps)}), bias = constant();
   const Pattern sum = op("Add", {product, bias});
-  return {.name = "unflatten-linear",
-          .summary = "Turns Reshape-MatMul-Reshape and Reshape-Gemm-Reshape into MatMul and Add",
-          .pattern = op(kReshapeOps, {one_of({product, sum})}),
-          .rewrite = [=](const Match& m, Patch& patch) {
-            const std::optional<Product> parts = product_of(&m.node(product));
-            if (!parts || (parts->addend && m[bias])) return no_match();
-            if (!m[product]->only_reader() || (m[sum] && !m[sum]->only_reader()))
-              return decline("shared", "'{}' has other readers", m[product]->name);
-            return unflatten_rows(*parts, *m.root().output(), m[bias] ? m[bias] : parts->addend,
-                                  patch);
-          }};
+  const auto rewrite = [=](const Match& m, Patch& patch) {
+    const std::optional<Product> parts = product_of(&m.node(product));
+    if (!parts || (parts->addend && m[bias])) return no_match();
+    if (!m[product]->only_reader() || (m[sum] && !m[sum]->only_reader()))
+      return decline("shared", "'{}' has other readers", m[product]->name);
+    return unflatten_rows(*parts, *m.root().output(), m[bias] ? m[bias] : parts->addend, patch);
+  };
+  return {"unflatten-linear",
+          "Turns Reshape-MatMul-Reshape and Reshape-Gemm-Reshape into MatMul and Add",
+          op(kReshapeOps, {one_of({product, sum})}), rewrite, kRegroups};
 }
 
 Rule unflatten_batch() {
   const Pattern a = any(), b = any(), flat = op("MatMul", {a, b});
-  return {.name = "unflatten-batch",
-          .summary = "Drops the Reshapes that fold batch axes together around a MatMul",
-          .pattern = op(kReshapeOps, {flat}),
-          .rewrite = [=](const Match& m, Patch& patch) {
-            const Value& result = *m.root().output();
-            if (m[a]->rank() < 3 || m[b]->rank() != m[a]->rank() || m[flat]->rank() != m[a]->rank())
-              return no_match();
-            if (!m[flat]->only_reader())
-              return decline("shared", "'{}' has other readers", m[flat]->name);
-            if (!ends_like(result, *m[flat], 2))
-              return decline("matrices-regrouped", "the Reshape changes the last two axes");
-            if (with_leading_axes(*m[a], *m[b], 2) != *m[b]->shape)
-              return decline("broadcasts", "the operands' batch axes are not provably the same");
-            const Dims left = with_leading_axes(result, *m[a], 2);
-            const Dims right = with_leading_axes(result, *m[b], 2);
-            if (reshapes_saved(*m[a], left) + reshapes_saved(*m[b], right) < 0)
-              return decline("no-shorter", "the operands would need more Reshapes than go away");
-            return patch.replace(
-                &result, patch.add("MatMul", {emit_regrouped(patch, before_reshape(m[a]), left),
+  const auto rewrite = [=](const Match& m, Patch& patch) {
+    const Value& result = *m.root().output();
+    if (m[a]->rank() < 3 || m[b]->rank() != m[a]->rank() || m[flat]->rank() != m[a]->rank())
+      return no_match();
+    if (!m[flat]->only_reader()) return decline("shared", "'{}' has other readers", m[flat]->name);
+    if (!ends_like(result, *m[flat], 2))
+      return decline("matrices-regrouped", "the Reshape changes the last two axes");
+    if (with_leading_axes(*m[a], *m[b], 2) != *m[b]->shape)
+      return decline("broadcasts", "the operands' batch axes are not provably the same");
+    const Dims left = with_leading_axes(result, *m[a], 2);
+    const Dims right = with_leading_axes(result, *m[b], 2);
+    if (reshapes_saved(*m[a], left) + reshapes_saved(*m[b], right) < 0)
+      return decline("no-shorter", "the operands would need more Reshapes than go away");
+    return patch.replace(&result,
+                         patch.add("MatMul", {emit_regrouped(patch, before_reshape(m[a]), left),
                                               emit_regrouped(patch, before_reshape(m[b]), right)}));
-          }};
+  };
+  return {"unflatten-batch", "Drops the Reshapes that fold batch axes together around a MatMul",
+          op(kReshapeOps, {flat}), rewrite, kExact};
 }
+
+}  // namespace
+
+Rules around_matmul_rules() { return {unflatten_linear(), unflatten_batch()}; }
 
 }  // namespace onnx_opt

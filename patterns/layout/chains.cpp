@@ -1,7 +1,6 @@
 #include <algorithm>
 
-#include "patterns/common/nodes.hpp"
-#include "patterns/layout/layout_rules.hpp"
+#include "patterns/analysis/nodes.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
 #include "rewrite/emit_view.hpp"
@@ -63,77 +62,72 @@ Outcome merge_chain(const Node& last, Patch& patch) {
   return decline("no-shorter", "no shorter chain of nodes gives '{}'", result.name);
 }
 
-}  // namespace
-
-Rule merge_layout() {
-  return {.name = "merge-layout",
-          .summary =
-              "Replaces a chain of Reshape, Transpose, Squeeze, Unsqueeze and Flatten with "
-              "the fewest nodes, and a Transpose that only moves axes of size 1 with a Reshape",
-          .pattern = op(kLayoutOps),
-          .rewrite = [](const Match& m, Patch& patch) { return merge_chain(m.root(), patch); }};
-}
-
 Rule merge_reshapes() {
   const Pattern x = any(), target = any();
-  return {.name = "merge-reshapes",
-          .summary = "Drops the first of two Reshapes, even where the shapes are unknown",
-          .pattern = op("Reshape", {op(kReshapeOps, {x}), target}),
-          .rewrite = [=](const Match& m, Patch& patch) {
-            if (m.root().int_attr("allowzero", 0) == 0) {
-              const std::optional<Ints> dims = known_ints(m[target]);
-              if (!dims) return decline("target-unknown", "'{}' might hold a 0", m[target]->name);
-              if (std::ranges::count(*dims, 0) > 0)
-                return decline("copies-a-dim", "a 0 in '{}' copies a size", m[target]->name);
-            }
-            return patch.replace(m.root(), patch.copy_of(m.root(), {m[x], m[target]}));
-          }};
+  const auto rewrite = [=](const Match& m, Patch& patch) {
+    if (m.root().int_attr("allowzero", 0) == 0) {
+      const std::optional<Ints> dims = known_ints(m[target]);
+      if (!dims) return decline("target-unknown", "'{}' might hold a 0", m[target]->name);
+      if (std::ranges::count(*dims, 0) > 0)
+        return decline("copies-a-dim", "a 0 in '{}' copies a size", m[target]->name);
+    }
+    return patch.replace(m.root(), patch.copy_of(m.root(), {m[x], m[target]}));
+  };
+  return {"merge-reshapes", "Drops the first of two Reshapes, even where the shapes are unknown",
+          op("Reshape", {op(kReshapeOps, {x}), target}), rewrite, kExact};
 }
 
 Rule merge_transposes() {
   const Pattern x = any(), inner = op("Transpose", {x});
-  return {.name = "merge-transposes",
-          .summary = "Composes two Transposes into one or none, even where the shapes are unknown",
-          .pattern = op("Transpose", {inner}),
-          .rewrite = [=](const Match& m, Patch& patch) {
-            const auto first = permutation_of(m.node(inner));
-            auto both = permutation_of(m.root());
-            if (!first || !both || first->size() != both->size())
-              return decline("rank-unknown", "the rank of '{}' is not known", m[x]->name);
-            for (int64_t& axis : *both) axis = (*first)[axis];
-            return patch.replace(m.root().output(), emit_transpose(patch, m[x], *both));
-          }};
+  const auto rewrite = [=](const Match& m, Patch& patch) {
+    const auto first = permutation_of(m.node(inner));
+    auto both = permutation_of(m.root());
+    if (!first || !both || first->size() != both->size())
+      return decline("rank-unknown", "the rank of '{}' is not known", m[x]->name);
+    for (int64_t& axis : *both) axis = (*first)[axis];
+    return patch.replace(m.root().output(), emit_transpose(patch, m[x], *both));
+  };
+  return {"merge-transposes",
+          "Composes two Transposes into one or none, even where the shapes are unknown",
+          op("Transpose", {inner}), rewrite, kExact};
 }
 
 Rule drop_reshapes_around() {
   const Pattern x = any(), inner = op(kReshapeOps, {x});
   const Pattern middle =
       op("Softmax|LogSoftmax|Cast|Relu|Sigmoid|Tanh|Erf|Gelu|Exp|Sqrt|Neg|Not|Abs", {inner});
-  return {.name = "drop-reshapes-around",
-          .summary = "Moves a Reshape through an elementwise operator or a Softmax to the next one",
-          .pattern = op(kReshapeOps, {middle}),
-          .rewrite = [=](const Match& m, Patch& patch) {
-            const Node& node = m.node(middle);
-            const Value& result = *m.root().output();
-            if (!m[x]->shape || !m[inner]->shape || !result.shape) return no_match();
-            if (!m[middle]->only_reader())
-              return decline("shared", "'{}' has other readers", m[middle]->name);
-            if (*result.shape != *m[x]->shape)
-              return decline("not-restored", "'{}' has another shape than '{}'", result.name,
-                             m[x]->name);
-            if (!node.is("Softmax|LogSoftmax"))
-              return patch.replace(&result, patch.copy_of(node, {m[x]}).output());
-            if (!normalizes_rows(node) || result.rank() < 1 || m[inner]->rank() < 1 ||
-                result.dim(-1) != m[inner]->dim(-1))
-              return decline("other-rows", "the Reshape changes what '{}' sums over", node.label());
-            return patch.replace(&result,
-                                 patch.add(node.op, {m[x]}, {{"axis", result.rank() - 1}}));
-          }};
+  const auto rewrite = [=](const Match& m, Patch& patch) {
+    const Node& node = m.node(middle);
+    const Value& result = *m.root().output();
+    if (!m[x]->shape || !m[inner]->shape || !result.shape) return no_match();
+    if (!m[middle]->only_reader())
+      return decline("shared", "'{}' has other readers", m[middle]->name);
+    if (*result.shape != *m[x]->shape)
+      return decline("not-restored", "'{}' has another shape than '{}'", result.name, m[x]->name);
+    if (!node.is("Softmax|LogSoftmax"))
+      return patch.replace(&result, patch.copy_of(node, {m[x]}).output());
+    if (!normalizes_rows(node) || result.rank() < 1 || m[inner]->rank() < 1 ||
+        result.dim(-1) != m[inner]->dim(-1))
+      return decline("other-rows", "the Reshape changes what '{}' sums over", node.label());
+    return patch.replace(&result, patch.add(node.op, {m[x]}, {{"axis", result.rank() - 1}}));
+  };
+  return {"drop-reshapes-around",
+          "Moves a Reshape through an elementwise operator or a Softmax to the next one",
+          op(kReshapeOps, {middle}), rewrite, kExact};
 }
 
-Rules layout_rules() {
-  return {merge_layout(),         merge_reshapes(),   merge_transposes(),
-          drop_reshapes_around(), unflatten_linear(), unflatten_batch()};
+}  // namespace
+
+Rules chain_rules() {
+  return {
+      {"merge-layout",
+       "Replaces a chain of Reshape, Transpose, Squeeze, Unsqueeze and Flatten with the fewest "
+       "nodes, and a Transpose that only moves axes of size 1 with a Reshape",
+       op(kLayoutOps), merge_chain, kExact},
+      merge_reshapes(),
+      merge_transposes(),
+      drop_reshapes_around(),
+  };
 }
 
 }  // namespace onnx_opt

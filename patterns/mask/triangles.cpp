@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "patterns/common/nodes.hpp"
-#include "patterns/mask/diagonals.hpp"
-#include "patterns/mask/families.hpp"
-#include "patterns/mask/interval.hpp"
+#include "patterns/analysis/diagonals.hpp"
+#include "patterns/analysis/interval.hpp"
+#include "patterns/analysis/nodes.hpp"
+#include "patterns/rules.hpp"
 #include "rewrite/emit_view.hpp"
 
 namespace onnx_opt {
@@ -72,16 +72,18 @@ Outcome rebuild_triangle(const Node& node, Patch& patch) {
 
 }  // namespace
 
-void add_triangle_rules(Rules& rules) {
+Rules triangle_rules() {
   const std::string summary = "Drops a comparison of positions that always has the same answer";
-  rules.push_back(node_rule("constant-mask", summary, "Less|LessOrEqual|Greater|GreaterOrEqual",
-                            fold_comparison));
-  rules.push_back(node_rule("constant-mask", summary, "And", fold_conjunction));
-  rules.push_back(node_rule(
-      "causal-mask", "Builds a mask that is proved to be a triangle with ConstantOfShape and Trilu",
-      "Where|Cast|Not|And|Mul|Concat|Expand|Unsqueeze|Reshape|Slice|Less|LessOrEqual|Greater|"
-      "GreaterOrEqual",
-      rebuild_triangle));
+  return {
+      {"constant-mask", summary, op("Less|LessOrEqual|Greater|GreaterOrEqual"), fold_comparison,
+       kExact},
+      {"constant-mask", summary, op("And"), fold_conjunction, kExact},
+      {"causal-mask",
+       "Builds a mask that is proved to be a triangle with ConstantOfShape and Trilu",
+       op("Where|Cast|Not|And|Mul|Concat|Expand|Unsqueeze|Reshape|Slice|Less|LessOrEqual|Greater|"
+          "GreaterOrEqual"),
+       rebuild_triangle, kExact},
+  };
 }
 
 }  // namespace onnx_opt

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "patterns/common/nodes.hpp"
-#include "patterns/matmul/product.hpp"
+#include "patterns/analysis/nodes.hpp"
+#include "patterns/analysis/product.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
 
@@ -98,11 +98,11 @@ Rules fused_matmul_rules() {
   const std::string name = "fused-matmul";
   const std::string summary =
       "Takes a scalar Mul or Div, and Transposes of the last two axes, into a FusedMatMul";
-  return {{name, summary, op(kProducts), fuse_operands, true},
-          {name, summary, op("Mul|Div"), fuse_result, true},
-          node_rule("transpose-last",
-                    "Multiplies a float16 input before it is transposed, which ONNX Runtime needs",
-                    "MatMul", transpose_last)};
+  return {{name, summary, op(kProducts), fuse_operands, kRegroups, kFusion},
+          {name, summary, op("Mul|Div"), fuse_result, kRegroups, kFusion},
+          {"transpose-last",
+           "Multiplies a float16 input before it is transposed, which ONNX Runtime needs",
+           op("MatMul"), transpose_last, kExact}};
 }
 
 }  // namespace onnx_opt

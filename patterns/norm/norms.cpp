@@ -1,9 +1,8 @@
 // Spelled-out layer, instance and RMS normalizations, each in the form that its target runs
 // fastest.
 
-#include "patterns/common/nodes.hpp"
-#include "patterns/common/weights.hpp"
-#include "patterns/norm/families.hpp"
+#include "patterns/analysis/nodes.hpp"
+#include "patterns/analysis/weights.hpp"
 #include "patterns/norm/spelled_out.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
@@ -115,25 +114,18 @@ Outcome fuse_rms_norm(const Node& root, Patch& patch) {
 
 }  // namespace
 
-void add_norm_rules(Rules& rules) {
-  rules.push_back(fusion_rule("layer-norm",
-                              "Fuses a spelled-out layer normalization into LayerNormalization.",
-                              kRootOps, fuse_layer_norm));
-  rules.push_back(fusion_rule("instance-norm",
-                              "Fuses a spelled-out normalization over dynamic spatial axes into "
-                              "InstanceNormalization.",
-                              kRootOps, fuse_instance_norm));
-  rules.push_back(fusion_rule("rms-norm",
-                              "Fuses an RMS normalization into RMSNormalization; below opset 23, "
-                              "respells it as ONNX Runtime fuses it on loading.",
-                              kRootOps, fuse_rms_norm));
-}
-
-Rules norm_and_activation_rules() {
-  Rules rules;
-  add_norm_rules(rules);
-  add_activation_rules(rules);
-  return rules;
+Rules norm_rules() {
+  return {
+      {"layer-norm", "Fuses a spelled-out layer normalization into LayerNormalization",
+       op(kRootOps), fuse_layer_norm, kRegroups, kFusion},
+      {"instance-norm",
+       "Fuses a spelled-out normalization over dynamic spatial axes into InstanceNormalization",
+       op(kRootOps), fuse_instance_norm, kRegroups, kFusion},
+      {"rms-norm",
+       "Fuses an RMS normalization into RMSNormalization; below opset 23, respells it as ONNX "
+       "Runtime fuses it on loading",
+       op(kRootOps), fuse_rms_norm, kRegroups, kFusion},
+  };
 }
 
 }  // namespace onnx_opt

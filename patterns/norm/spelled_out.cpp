@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "patterns/common/nodes.hpp"
-#include "patterns/common/weights.hpp"
+#include "patterns/analysis/nodes.hpp"
+#include "patterns/analysis/weights.hpp"
 #include "rewrite/emit.hpp"
 
 namespace onnx_opt {

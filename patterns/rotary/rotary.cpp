@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "patterns/common/nodes.hpp"
+#include "patterns/analysis/nodes.hpp"
 #include "patterns/rotary/rotation.hpp"
 #include "patterns/rotary/tables.hpp"
 #include "patterns/rules.hpp"
@@ -161,10 +161,10 @@ Outcome fuse(const Node& root, Patch& patch) {
 }  // namespace rotary
 
 Rules rotary_rules() {
-  return {fusion_rule("rotary-embedding",
-                      "Fuses the rotation of feature pairs, by halves or interleaved, whole or "
-                      "partial, into RotaryEmbedding",
-                      "Add|Sub|Concat", rotary::fuse)};
+  return {{"rotary-embedding",
+           "Fuses the rotation of feature pairs, by halves or interleaved, whole or partial, into "
+           "RotaryEmbedding",
+           op("Add|Sub|Concat"), rotary::fuse, kRegroups, kFusion}};
 }
 
 }  // namespace onnx_opt

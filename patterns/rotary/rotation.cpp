@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "patterns/common/nodes.hpp"
-#include "patterns/common/slicing.hpp"
+#include "patterns/analysis/nodes.hpp"
+#include "patterns/analysis/slicing.hpp"
 
 namespace onnx_opt::rotary {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "patterns/common/nodes.hpp"
-#include "patterns/common/slicing.hpp"
+#include "patterns/analysis/nodes.hpp"
+#include "patterns/analysis/slicing.hpp"
 #include "rewrite/emit_view.hpp"
 
 namespace onnx_opt::rotary {

@@ -190,15 +190,15 @@ Outcome simplify_slice(const Match& match, Patch& patch) {
 Rules shape_rules() {
   return {
       {"known-sizes", "sizes, and comparisons of sizes, that never vary become constants", any_op(),
-       fold_known_elements},
+       fold_known_elements, kExact},
       {"rebuild-sizes", "shape arithmetic is redone in the fewest nodes, from the inputs' axes",
-       any_op(), rebuild_sizes},
+       any_op(), rebuild_sizes, kExact},
       {"reshape-target", "a computed Reshape target gets 0 and -1; a no-op Reshape goes",
-       op("Reshape", {any(), any()}), simplify_reshape},
+       op("Reshape", {any(), any()}), simplify_reshape, kExact},
       {"expand-target", "a computed Expand target gets 1 where an axis stays; a no-op Expand goes",
-       op("Expand", {any(), any()}), simplify_expand},
+       op("Expand", {any(), any()}), simplify_expand, kExact},
       {"slice-bounds", "computed Slice bounds at a fixed distance from an end become constants",
-       op("Slice", {any(), any(), any()}), simplify_slice},
+       op("Slice", {any(), any(), any()}), simplify_slice, kExact},
   };
 }
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "base/error.hpp"
-#include "io/output_file.hpp"
+#include "os/output_file.hpp"
 #include "schema/checker.hpp"
 
 namespace onnx_opt {

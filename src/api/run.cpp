@@ -6,8 +6,8 @@
 #include "api/files.hpp"
 #include "base/error.hpp"
 #include "exec/session.hpp"
-#include "io/output_file.hpp"
 #include "io/tensor_files.hpp"
+#include "os/output_file.hpp"
 
 namespace onnx_opt {
 namespace {

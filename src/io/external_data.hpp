@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "io/mapped_file.hpp"
 #include "io/wire.hpp"
+#include "os/mapped_file.hpp"
 
 namespace onnx_opt {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "io/descriptor.hpp"
+#include "os/descriptor.hpp"
 
 namespace onnx_opt {
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "io/descriptor.hpp"
 #include "ir/tensor.hpp"
+#include "os/descriptor.hpp"
 
 namespace onnx_opt {
 

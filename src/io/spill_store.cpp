@@ -5,7 +5,7 @@
 
 #include <cstdlib>
 
-#include "io/mapped_file.hpp"
+#include "os/mapped_file.hpp"
 
 namespace onnx_opt {
 namespace {

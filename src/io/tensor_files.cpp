@@ -6,8 +6,8 @@
 #include <filesystem>
 
 #include "io/npy.hpp"
-#include "io/output_file.hpp"
 #include "io/proto.hpp"
+#include "os/output_file.hpp"
 
 namespace onnx_opt {
 namespace {

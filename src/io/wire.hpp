@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "io/descriptor.hpp"
 #include "ir/tensor.hpp"
+#include "os/descriptor.hpp"
 
 namespace onnx_opt {
 

@@ -5,8 +5,8 @@
 
 #include "io/limits.hpp"
 #include "io/model_file.hpp"
-#include "io/output_file.hpp"
 #include "io/proto.hpp"
+#include "os/output_file.hpp"
 
 namespace onnx_opt {
 namespace {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <string>
 #include <vector>
@@ -10,6 +11,31 @@
 
 namespace onnx_opt {
 
+/// The body of a rule: a function of the Match or, if it looks around by itself, of the root node.
+class Rewrite {
+ public:
+  Rewrite() = default;
+  template <std::invocable<const Match&, Patch&> Function>
+  Rewrite(Function function) : function_(std::move(function)) {}
+  Rewrite(Outcome (*at_root)(const Node&, Patch&))
+      : function_([at_root](const Match& m, Patch& patch) { return at_root(m.root(), patch); }) {}
+
+  Outcome operator()(const Match& match, Patch& patch) const { return function_(match, patch); }
+
+ private:
+  std::function<Outcome(const Match&, Patch&)> function_;
+};
+
+enum class Numerics {
+  /// The new nodes give the same bits as the old ones.
+  Exact,
+  /// They give the same real numbers, but round in other places.
+  Regroups,
+};
+inline constexpr Numerics kExact = Numerics::Exact;
+inline constexpr Numerics kRegroups = Numerics::Regroups;
+inline constexpr bool kFusion = true;
+
 /// A local rewrite. It reads the graph, and either fills the patch or says why not.
 struct Rule {
   /// What --only, --skip and reports call it. Several rules may share a name.
@@ -17,7 +43,8 @@ struct Rule {
   /// One line for --list-passes and the manual.
   std::string summary;
   Pattern pattern;
-  std::function<Outcome(const Match&, Patch&)> rewrite;
+  Rewrite rewrite;
+  Numerics numerics = kRegroups;
   /// Fusions are listed in the summary, and their declines are near misses for --explain.
   bool is_fusion = false;
 };

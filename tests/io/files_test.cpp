@@ -6,9 +6,9 @@
 #include "base/error.hpp"
 #include "io/model_file.hpp"
 #include "io/npy.hpp"
-#include "io/output_file.hpp"
 #include "io/spill_store.hpp"
 #include "io/tensor_files.hpp"
+#include "os/output_file.hpp"
 #include "schema/text_format.hpp"
 #include "tests/io/scratch_folder.hpp"
 

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "io/mapped_file.hpp"
+#include "os/mapped_file.hpp"
 
 namespace onnx_opt {
 

@@ -1,0 +1,174 @@
+#include "patterns/analysis/nodes.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace onnx_opt {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+constexpr std::string_view kOtherElementwiseOps =
+    "Cast|Relu|Sigmoid|Tanh|Erf|Gelu|Sqrt|Neg|Not|Abs|Exp|Log|Reciprocal|Clip|LeakyRelu|PRelu|Elu|"
+    "Selu|Celu|HardSigmoid|HardSwish|Swish|Mish|Softplus|Softsign|ThresholdedRelu|Shrink|Floor|"
+    "Ceil|Round|Sign|Sin|Cos|Tan|Asin|Acos|Atan|Sinh|Cosh|Asinh|Acosh|Atanh|IsNaN|IsInf|"
+    "BitwiseNot|com.microsoft.Gelu|com.microsoft.QuickGelu";
+
+bool rounds_or_compares(const Node& node) {
+  if (node.is("Cast|CastLike")) return !is_float(node.output()->dtype);
+  return node.is(
+      "Floor|Ceil|Round|Sign|Mod|Equal|Less|LessOrEqual|Greater|GreaterOrEqual|Range|Resize|"
+      "Upsample|QuantizeLinear");
+}
+
+/// A bound that is an attribute before opset 11 and an optional input since.
+std::optional<double> clip_bound(const Node& clip, std::string_view attribute, size_t index,
+                                 double fallback) {
+  if (const auto* bound = clip.attribute<float>(attribute)) return *bound;
+  return clip.input(index) ? single_number(clip.input(index)) : fallback;
+}
+
+std::optional<Clamp> clamp_by_operand(const Node& node) {
+  if (node.inputs().size() != 2) return std::nullopt;
+  const Value* x = node.input(node.input(0)->constant ? 1 : 0);
+  const Value* limit = other_operand(node, x);
+  const auto bound = single_number(limit);
+  if (!bound || std::isnan(*bound) || !broadcasts_to(*limit, *x)) return std::nullopt;
+  return node.is("Max") ? Clamp{x, *bound, kInfinity} : Clamp{x, -kInfinity, *bound};
+}
+
+}  // namespace
+
+bool is_elementwise(const Node& node) {
+  return node.is(kBroadcastingOps) || node.is(kOtherElementwiseOps);
+}
+
+bool is_plain_float(DType type) { return is_float(type) && bit_width(type) >= 16; }
+
+bool same_shape(const Value& a, const Value& b) { return a.shape && a.shape == b.shape; }
+
+bool broadcasts_to(const Value& operand, const Value& x) {
+  if (!operand.shape || operand.rank() > std::max<int64_t>(x.rank(), 0)) return false;
+  for (int64_t axis = -operand.rank(); axis < 0; ++axis) {
+    if (operand.dim(axis) != 1 && operand.dim(axis) != x.dim(axis)) return false;
+  }
+  return true;
+}
+
+bool normalizes_rows(const Node& softmax) {
+  const int64_t rank = softmax.input(0)->rank();
+  return rank > 0 &&
+         normalized_axis(softmax.int_attr("axis", softmax.opset() < 13 ? 1 : -1), rank) == rank - 1;
+}
+
+bool normalizes_columns(const Node& softmax) {
+  const int64_t rank = softmax.input(0)->rank();
+  return softmax.opset() >= 13 && normalized_axis(softmax.int_attr("axis", -1), rank) == rank - 2;
+}
+
+bool has_one_element(const Value& value) {
+  return value.shape && std::ranges::all_of(*value.shape, [](const Dim& dim) { return dim == 1; });
+}
+
+const Node* private_producer(const Value* value, std::string_view full_ops, const Node& reader) {
+  const Node* producer = produced_by(value, full_ops);
+  const bool is_private =
+      producer && value->only_reader() == &reader && &producer->graph() == &reader.graph();
+  return is_private ? producer : nullptr;
+}
+
+const Node* private_reader(const Value& value, std::string_view full_ops) {
+  const Node* reader = value.only_reader();
+  return reader && reader->is(full_ops) && &reader->graph() == &value.graph() ? reader : nullptr;
+}
+
+const Value* other_operand(const Node& node, const Value* operand) {
+  return node.input(node.input(0) == operand ? 1 : 0);
+}
+
+Inputs inputs_of(const Node& node) { return {node.inputs().begin(), node.inputs().end()}; }
+
+Attributes with_attribute(Attributes attributes, Attribute attribute) {
+  const auto found = std::ranges::find(attributes, attribute.name, &Attribute::name);
+  if (found == attributes.end()) {
+    attributes.push_back(std::move(attribute));
+  } else {
+    *found = std::move(attribute);
+  }
+  return attributes;
+}
+
+LayoutPath private_layout_before(const Value* value, const Node& reader) {
+  constexpr size_t kMaxSteps = 4;
+  LayoutPath path{value, &reader, {}};
+  while (path.steps.size() < kMaxSteps) {
+    const Node* step =
+        private_producer(path.source, "Transpose|Reshape|Squeeze|Unsqueeze", *path.first_reader);
+    if (!step) break;
+    path.steps.insert(path.steps.begin(), step);
+    path.source = step->input(0);
+    path.first_reader = step;
+  }
+  return path;
+}
+
+const Value* emit_along(Patch& patch, const LayoutPath& path, const Value* x) {
+  for (const Node* step : path.steps) {
+    Inputs inputs = inputs_of(*step);
+    inputs[0] = x;
+    x = patch.copy_of(*step, inputs).output();
+  }
+  return x;
+}
+
+std::optional<ConstantOperation> constant_operation(const Node& node) {
+  if (!node.is("Add|Sub|Mul|Div")) return std::nullopt;
+  if (node.input(1)->constant) return ConstantOperation{node.input(0), node.input(1)};
+  if (node.input(0)->constant && node.is("Add|Mul")) {
+    return ConstantOperation{node.input(1), node.input(0)};
+  }
+  return std::nullopt;
+}
+
+std::optional<Clamp> clamp_of(const Node& node) {
+  if (!node.is("Clip|Relu|Min|Max") || !is_plain_float(node.input(0)->dtype)) return std::nullopt;
+  if (node.is("Relu")) return Clamp{node.input(0), 0, kInfinity};
+  if (node.is("Min|Max")) return clamp_by_operand(node);
+  const auto low = clip_bound(node, "min", 1, -kInfinity);
+  const auto high = clip_bound(node, "max", 2, kInfinity);
+  if (low && high && *low <= *high) return Clamp{node.input(0), *low, *high};
+  return std::nullopt;
+}
+
+bool feeds_rounding(const Value& value) {
+  constexpr int kMaxReaders = 24;
+  int readers = 0;
+  Inputs reached = {&value};
+  for (size_t next = 0; next < reached.size(); ++next) {
+    for (const Use& use : reached[next]->uses()) {
+      const Node& reader = *use.node;
+      if (rounds_or_compares(reader)) return true;
+      if (++readers == kMaxReaders) return false;
+      if (is_elementwise(reader) || reader.is(kReshapeOps) ||
+          reader.is("Transpose|Expand|Concat|Slice|Gather|Identity")) {
+        reached.push_back(reader.output());
+      }
+    }
+  }
+  return false;
+}
+
+Outcome last_bit_counts() {
+  return decline("feeds-rounding", "the result is rounded or compared, so its last bit counts");
+}
+
+bool is_normal_in(DType type, double number) {
+  const double size = std::abs(number);
+  if (size == 0) return true;
+  if (type == DType::Float16) return size >= 0x1p-14 && size <= 65504;
+  if (type == DType::Double) return std::isnormal(size);
+  return size >= std::numeric_limits<float>::min() && size <= std::numeric_limits<float>::max();
+}
+
+}  // namespace onnx_opt

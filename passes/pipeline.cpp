@@ -133,7 +133,7 @@ void drop_unused_import(Model& model, std::string_view domain) {
 Journal run_pipeline(Model& model, const PipelineOptions& options, const RewriteControl& control) {
   const std::vector<Pass> passes = selected_passes(options);
   const bool had_contrib_import = model.opset(kMicrosoftDomain) != 0;
-  bool may_raise_opset = options.may_raise_opset && options.target == Target::OnnxRuntime &&
+  bool may_raise_opset = options.may_raise_opset && options.target.prefers("newer-opset") &&
                          model.opset() < kLayerNormalizationOpset;
   int64_t spare_bytes = options.max_growth_bytes;
   Journal journal;

@@ -238,9 +238,8 @@ OptimizeResult optimize(const std::string& input, const std::string& output,
                         const OptimizeOptions& options) {
   const auto start = std::chrono::steady_clock::now();
   check_report_paths(options.reports, {input, output});
-  OptimizeResult result{.before = {.path = input},
-                        .after = {.path = output},
-                        .target = std::string(target_name(options.target))};
+  OptimizeResult result{
+      .before = {.path = input}, .after = {.path = output}, .target = options.target.name()};
   const auto finish = [&] {
     result.seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -262,16 +261,10 @@ OptimizeResult optimize(const std::string& input, const std::string& output,
   return result;
 }
 
-std::string_view target_name(Target target) {
-  return target == Target::Onnx ? "onnx" : "onnxruntime";
-}
-
-Target parse_target(std::string_view name) {
-  std::vector<std::string> known;
-  for (const Target target : {Target::OnnxRuntime, Target::Onnx}) {
-    if (name == known.emplace_back(target_name(target))) return target;
-  }
-  fail("there is no target '{}'. {}", name, name_advice(name, known));
+Target parse_target(std::string_view spelling) {
+  if (const std::optional<Target> target = find_target(spelling)) return *target;
+  const std::string_view name = spelling.substr(0, spelling.find(':'));
+  fail("there is no target '{}'. {}", name, name_advice(name, profile_names()));
 }
 
 }  // namespace onnx_opt

@@ -52,9 +52,7 @@ struct OptimizeOptions {
 OptimizeResult optimize(const std::string& input, const std::string& output,
                         const OptimizeOptions& options = {});
 
-/// "onnxruntime" or "onnx".
-std::string_view target_name(Target target);
-/// Throws Error.
-Target parse_target(std::string_view name);
+/// From NAME or NAME:RELEASE, as --target spells it. Throws Error.
+Target parse_target(std::string_view spelling);
 
 }  // namespace onnx_opt

@@ -26,12 +26,17 @@ std::vector<Value*> writable(const Inputs& inputs) {
 
 }  // namespace
 
-Patch::Patch(const Node& root, ShapeAnalysis& shapes, Target target, int64_t spare_bytes)
-    : root_(&root), shapes_(&shapes), target_(target), spare_bytes_(spare_bytes) {}
+Patch::Patch(const Node& root, ShapeAnalysis& shapes, const Target& target, int64_t spare_bytes,
+             bool root_is_new)
+    : root_(&root),
+      shapes_(&shapes),
+      target_(&target),
+      spare_bytes_(spare_bytes),
+      root_is_new_(root_is_new) {}
 
 // A staged subgraph unlinks itself from the values it reads, so readers must go first.
 Patch::~Patch() {
-  while (!nodes_.empty()) nodes_.pop_back();
+  while (!content_.nodes.empty()) content_.nodes.pop_back();
 }
 
 int64_t Patch::opset() const { return root_->graph().scope().opset(); }
@@ -47,7 +52,7 @@ const Node& Patch::stage(std::unique_ptr<Node> node) {
   Scope& scope = root_->graph().scope();
   if (node->domain == kMicrosoftDomain && node->opset() == 0) scope.set_opset(node->domain, 1);
   shapes_->infer(*node);
-  return *nodes_.emplace_back(std::move(node));
+  return *content_.nodes.emplace_back(std::move(node));
 }
 
 const Value* Patch::add(std::string_view full_op, const Inputs& inputs, Attributes attributes) {
@@ -72,8 +77,11 @@ const Node& Patch::copy_of(const Node& node, const Inputs& inputs) {
     if (!node.output(index)) omitted.push_back(index);
   }
   Cloner cloner([](const Value& outer) { return writable(&outer); });
-  return add_node(node.full_op(), inputs, cloner.copy_attributes(node, root_->graph().scope()),
-                  node.outputs().size(), omitted);
+  const Node& copy =
+      add_node(node.full_op(), inputs, cloner.copy_attributes(node, root_->graph().scope()),
+               node.outputs().size(), omitted);
+  content_.copies.emplace_back(&copy, &node);
+  return copy;
 }
 
 Inputs Patch::inline_graph(const Graph& graph, const Inputs& inputs) {
@@ -93,6 +101,7 @@ Inputs Patch::inline_graph(const Graph& graph, const Inputs& inputs) {
       names.push_back(output ? into.scope().fresh_name(output->name) : "");
     const Node& copy = stage(into.make_node(node->full_op(), writable(operands), names,
                                             cloner.copy_attributes(*node, into.scope())));
+    content_.copies.emplace_back(&copy, node);
     for (const Value* output : node->outputs()) {
       if (output) cloner.map(*output, *copy.output(output->output_index()));
     }
@@ -105,13 +114,18 @@ Inputs Patch::inline_graph(const Graph& graph, const Inputs& inputs) {
 
 const Value* Patch::constant(Tensor tensor) {
   auto value = root_->graph().make_constant(fresh_name("const"), std::move(tensor));
-  return constants_.emplace_back(std::move(value)).get();
+  return content_.constants.emplace_back(std::move(value)).get();
+}
+
+const Value* Patch::numbers(DType type, Ints dims, std::span<const double> values) {
+  return constant(Tensor::from_doubles(type, std::move(dims), values));
 }
 
 Outcome Patch::replace(const Value* old_value, const Value* new_value) {
   if (!old_value || !new_value)
     fail<std::logic_error>("a rule at '{}' replaced a null value", root_->label());
-  if (old_value != new_value) replacements_.emplace_back(writable(old_value), writable(new_value));
+  if (old_value != new_value)
+    content_.replacements.emplace_back(writable(old_value), writable(new_value));
   return {.kind = Outcome::Kind::Rewritten};
 }
 
@@ -123,7 +137,7 @@ Outcome Patch::replace(const Node& old_node, const Node& new_node) {
 }
 
 void Patch::assume_positive(Dim size, std::string reason) {
-  positive_sizes_.emplace_back(std::move(size), std::move(reason));
+  content_.positive_sizes.emplace_back(std::move(size), std::move(reason));
 }
 
 }  // namespace onnx_opt

@@ -1,47 +1,46 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "ir/graph.hpp"
+#include "rewrite/outcome.hpp"
+#include "target/target.hpp"
 
 namespace onnx_opt {
 
 class ShapeAnalysis;
 
-enum class Target {
-  /// May use ONNX Runtime's com.microsoft operators.
-  OnnxRuntime,
-  /// Standard operators only, at the model's own opset.
-  Onnx,
-};
-
-/// What a rule made of one match.
-struct Outcome {
-  enum class Kind { NoMatch, Declined, Rewritten };
-  Kind kind = Kind::NoMatch;
-  std::string code;
-  std::string reason;
-  /// What the user could change.
-  std::string advice;
-
-  Outcome advise(std::string suggestion) && {
-    advice = std::move(suggestion);
-    return std::move(*this);
-  }
-};
-
 using Inputs = std::vector<const Value*>;
+
+/// What a rule has put in a patch, for the engine to judge and commit.
+struct PatchContent {
+  std::vector<std::unique_ptr<Value>> constants;
+  std::vector<std::unique_ptr<Node>> nodes;
+  /// Each old value, and the one that takes its place.
+  std::vector<std::pair<Value*, Value*>> replacements;
+  /// Each of `nodes` that is a copy, and its original.
+  std::vector<std::pair<const Node*, const Node*>> copies;
+  /// Those of `constants` that their element type could not hold.
+  Inputs spoiled_constants;
+  std::string kind;
+  bool keeps_bits = false;
+  bool known_to_pay = false;
+  std::vector<std::pair<Dim, std::string>> positive_sizes;
+  std::vector<std::string> assumptions;
+};
 
 /// New nodes, and the old values that they replace. The graph does not change until the engine
 /// commits the patch, so a rule may build and still decline. New values have their shapes at once.
 /// A new value that replaces an old one takes over its name: equal names mean equal content.
 class Patch {
  public:
-  Patch(const Node& root, ShapeAnalysis& shapes, Target target, int64_t spare_bytes);
+  Patch(const Node& root, ShapeAnalysis& shapes, const Target& target, int64_t spare_bytes,
+        bool root_is_new);
   Patch(const Patch&) = delete;
   Patch& operator=(const Patch&) = delete;
   ~Patch();
@@ -49,7 +48,7 @@ class Patch {
   const Node& root() const { return *root_; }
   /// Whether the root was itself added by a patch of the current sweep.
   bool root_is_new() const { return root_is_new_; }
-  Target target() const { return target_; }
+  const Target& target() const { return *target_; }
   /// The model's version of the standard domain.
   int64_t opset() const;
   const ShapeAnalysis& shapes() const { return *shapes_; }
@@ -69,7 +68,9 @@ class Patch {
   const Value* constant(Tensor tensor);
   /// A one-dimensional int64 constant.
   const Value* ints(const Ints& values) { return constant(Tensor::list(values)); }
-  const Value* scalar(DType type, double value) { return constant(Tensor::scalar(type, value)); }
+  /// Rounds to `type`. The engine declines the patch if the numbers do not survive that.
+  const Value* numbers(DType type, Ints dims, std::span<const double> values);
+  const Value* scalar(DType type, double value) { return numbers(type, {}, {&value, 1}); }
 
   /// May be called for several values. A rule returns the result of its last call.
   Outcome replace(const Value* old_value, const Value* new_value);
@@ -77,29 +78,29 @@ class Patch {
   Outcome replace(const Node& old_node, const Node& new_node);
 
   /// Counts this rewrite under a more telling name than its rule's, such as "gpt-attention".
-  void count_as(std::string kind) { kind_ = std::move(kind); }
+  void count_as(std::string kind) { content_.kind = std::move(kind); }
+  /// This rewrite gives the same bits, although others of its rule regroup.
+  void keeps_bits() { content_.keeps_bits = true; }
+  /// This rewrite was measured to be faster, or leads to one that is, whatever work it counts.
+  void known_to_pay() { content_.known_to_pay = true; }
   /// The new nodes need `size` to be at least 1; the report says so, with `reason`.
   void assume_positive(Dim size, std::string reason);
   /// Anything else that the new nodes take for granted, as a sentence for the report.
-  void assume(std::string sentence) { assumptions_.push_back(std::move(sentence)); }
+  void assume(std::string sentence) { content_.assumptions.push_back(std::move(sentence)); }
+
+  /// For the engine.
+  PatchContent& content() { return content_; }
 
  private:
-  friend class Rewriter;
-
   std::string fresh_name(std::string_view what) const;
   const Node& stage(std::unique_ptr<Node> node);
 
   const Node* root_;
-  bool root_is_new_ = false;
   ShapeAnalysis* shapes_;
-  Target target_;
+  const Target* target_;
   int64_t spare_bytes_;
-  std::string kind_;
-  std::vector<std::unique_ptr<Node>> nodes_;
-  std::vector<std::unique_ptr<Value>> constants_;
-  std::vector<std::pair<Value*, Value*>> replacements_;
-  std::vector<std::pair<Dim, std::string>> positive_sizes_;
-  std::vector<std::string> assumptions_;
+  bool root_is_new_;
+  PatchContent content_;
 };
 
 }  // namespace onnx_opt

@@ -4,7 +4,6 @@
 #include <limits>
 #include <unordered_map>
 
-#include "rewrite/rule.hpp"
 #include "schema/operators.hpp"
 #include "shape/analysis.hpp"
 
@@ -72,6 +71,19 @@ std::optional<Outcome> objection(const Replacements& replacements, const Graph& 
   return std::nullopt;
 }
 
+/// A copy may be as unwelcome as the node that the model came with.
+std::optional<Outcome> target_objection(const PatchContent& patch, const Target& target) {
+  for (const auto& node : patch.nodes) {
+    const std::optional<Objection> objection = target.objection(*node);
+    const auto is_its_original = [&](const auto& copy) {
+      return copy.first == node.get() && target.objection(*copy.second);
+    };
+    if (objection && std::ranges::none_of(patch.copies, is_its_original))
+      return decline(objection->code, "{}", objection->reason).advise(objection->advice);
+  }
+  return std::nullopt;
+}
+
 /// A value that the patch made takes the name of the one it replaces, and what was proved of it.
 void inherit(const Value& old_value, Value& heir) {
   heir.name = old_value.name;
@@ -132,21 +144,22 @@ bool Rewriter::is_stopped() const {
 Outcome Rewriter::attempt(const RewriteName& name, const Node& root,
                           const std::function<Outcome(Patch&)>& fill) {
   if (is_stopped()) return no_match();
-  Patch patch(root, shapes_, target_, std::max<int64_t>(spare_bytes_, 0));
-  patch.root_is_new_ = new_nodes_.contains(&root);
+  Patch patch(root, shapes_, target_, std::max<int64_t>(spare_bytes_, 0),
+              new_nodes_.contains(&root));
   Outcome outcome = fill(patch);
   return outcome.kind == Outcome::Kind::Rewritten ? commit(name, patch) : outcome;
 }
 
 Outcome Rewriter::commit(const RewriteName& name, Patch& patch) {
-  const Replacements& replacements = patch.replacements_;
+  const Replacements& replacements = patch.content().replacements;
   if (std::ranges::none_of(replacements, [](const auto& pair) { return pair.first->is_used(); }))
     return no_match();
   AppliedRewrite entry = entry_for(name, patch.root(), replacements.front().first->name);
-  if (!patch.kind_.empty()) entry.kind = patch.kind_;
+  if (!patch.content().kind.empty()) entry.kind = patch.content().kind;
   if (left_out_.contains(entry.key))
     return decline("rolled-back", "this rewrite failed verification");
   if (auto outcome = objection(replacements, patch.root().graph())) return *outcome;
+  if (auto outcome = target_objection(patch.content(), target_)) return *outcome;
 
   last_change_ = {};
   std::vector<Value*> maybe_dead;
@@ -159,19 +172,21 @@ Outcome Rewriter::commit(const RewriteName& name, Patch& patch) {
     maybe_dead.push_back(old_value);
     entry.results.push_back(old_value->name);
   }
-  for (const auto& [size, reason] : patch.positive_sizes_) shapes_.assume_positive(size, reason);
-  for (const std::string& sentence : patch.assumptions_) add_assumption(journal_, sentence);
+  for (const auto& [size, reason] : patch.content().positive_sizes)
+    shapes_.assume_positive(size, reason);
+  for (const std::string& sentence : patch.content().assumptions)
+    add_assumption(journal_, sentence);
   record(std::move(entry), remove_dead(std::move(maybe_dead)));
   return {.kind = Outcome::Kind::Rewritten};
 }
 
 void Rewriter::attach_staged(Patch& patch, std::vector<Value*>& maybe_dead) {
   Graph& graph = patch.root().graph();
-  for (auto& constant : patch.constants_) {
+  for (auto& constant : patch.content().constants) {
     spare_bytes_ -= std::ssize(constant->constant.bytes());
     maybe_dead.push_back(graph.attach(std::move(constant)));
   }
-  for (auto& staged : patch.nodes_) {
+  for (auto& staged : patch.content().nodes) {
     Node* node = graph.attach(std::move(staged), patch.root().order());
     last_change_.added.push_back(node);
     new_nodes_.insert(node);

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/text.hpp"
+#include "rewrite/outcome.hpp"
 #include "rewrite/patch.hpp"
 #include "rewrite/pattern.hpp"
 
@@ -26,14 +26,6 @@ class Rewrite {
   std::function<Outcome(const Match&, Patch&)> function_;
 };
 
-enum class Numerics {
-  /// The new nodes give the same bits as the old ones.
-  Exact,
-  /// They give the same real numbers, but round in other places.
-  Regroups,
-};
-inline constexpr Numerics kExact = Numerics::Exact;
-inline constexpr Numerics kRegroups = Numerics::Regroups;
 inline constexpr bool kFusion = true;
 
 /// A local rewrite. It reads the graph, and either fills the patch or says why not.
@@ -49,16 +41,5 @@ struct Rule {
   bool is_fusion = false;
 };
 using Rules = std::vector<Rule>;
-
-/// The condition that failed: a stable code for tests and reports, and a sentence for people.
-template <class... Args>  // NOLINTNEXTLINE(performance-unnecessary-value-param): `code` is moved
-Outcome decline(std::string code, fmt::format_string<Args...> format, Args&&... args) {
-  return {.kind = Outcome::Kind::Declined,
-          .code = std::move(code),
-          .reason = vtext(format.get(), fmt::make_format_args(args...))};
-}
-
-/// There is nothing for the rule to do here, and so nothing to explain.
-inline Outcome no_match() { return {}; }
 
 }  // namespace onnx_opt

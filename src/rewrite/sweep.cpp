@@ -129,6 +129,8 @@ class Sweep {
   static Outcome guarded(const Rule& rule, const Match& match, Patch& patch) {
     try {
       return rule.rewrite(match, patch);
+    } catch (const Declined& declined) {
+      return declined.outcome();
     } catch (const Error& error) {
       return decline("invalid-operand", "{}", error.what());
     }

@@ -1,0 +1,164 @@
+// All that this program knows of runtimes. "Run" marks what was measured on a CPU in the releases
+// named; "read" marks what comes from a provider's source.
+
+#include "target/profiles.hpp"
+
+#include "ir/graph.hpp"
+#include "target/target.hpp"
+
+namespace onnx_opt {
+namespace {
+
+constexpr Profile kProfiles[] = {
+    {"onnxruntime", kOrt, kOrtCpu},
+    {"onnxruntime-cpu", kOrtCpu, kOrtCpu},
+    {"onnxruntime-cuda", kOrtCuda, kOrtCuda},
+    {"onnx", kStandardEngines, kStandardEngines},
+};
+
+constexpr Types kNone = 0;
+constexpr Types kFloat = types(DType::Float);
+// Where the CPU has only a float32 kernel, the runtime casts float16 to it. float64 does not load.
+constexpr Types kFloatOrHalf = types(DType::Float, DType::Float16);
+constexpr Types kHalves = types(DType::Float16, DType::BFloat16);
+constexpr Types kFloatOrHalves = kFloat | kHalves;
+
+// The CPU's column was run and CUDA's was read.
+constexpr ExtraOperator kExtraOperators[] = {
+    {"com.microsoft.Attention", kFloatOrHalf, kFloatOrHalf},
+    {"com.microsoft.BiasGelu", kFloatOrHalf, kFloatOrHalves},
+    {"com.microsoft.EmbedLayerNormalization", kFloatOrHalf, kFloatOrHalf},
+    {"com.microsoft.FastGelu", kFloatOrHalf, kFloatOrHalves},
+    {"com.microsoft.FusedConv", kFloat, kFloat},
+    {"com.microsoft.FusedGemm", kFloat, kNone},
+    {"com.microsoft.FusedMatMul", kFloatOrHalf, kFloatOrHalves},
+    {"com.microsoft.Gelu", kFloatOrHalf, kFloatOrHalf},
+    {"com.microsoft.GroupQueryAttention", kFloatOrHalf, kHalves, {1, 18}},
+    {"com.microsoft.MultiHeadAttention", kFloatOrHalf, kFloatOrHalf},
+    {"com.microsoft.QuickGelu", kFloatOrHalf, kFloatOrHalf},
+    {"com.microsoft.RotaryEmbedding", kFloatOrHalf, kFloatOrHalves},
+    {"com.microsoft.SkipLayerNormalization", kFloatOrHalf, kFloatOrHalf},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", kFloatOrHalf, kFloatOrHalf},
+};
+
+constexpr std::string_view kPacked = "com.microsoft.Attention";
+constexpr std::string_view kMultiHead = "com.microsoft.MultiHeadAttention";
+constexpr std::string_view kGrouped = "com.microsoft.GroupQueryAttention";
+constexpr std::string_view kSkipRmsNorm = "com.microsoft.SkipSimplifiedLayerNormalization";
+
+bool gives(const Node& node, std::string_view full_op, DType type) {
+  return node.is(full_op) && node.output() && node.output()->dtype == type;
+}
+
+bool is_packed_or_multi_head(const Node& node) { return node.is(kPacked) || node.is(kMultiHead); }
+
+/// The attention_bias of Attention or MultiHeadAttention, if its shape is known.
+const Value* attention_bias(const Node& node) {
+  const Value* bias = is_packed_or_multi_head(node) ? node.input(5) : nullptr;
+  return bias && bias->rank() == 4 && node.input(0)->rank() > 0 ? bias : nullptr;
+}
+
+bool shares_bias_between_heads(const Node& node) {
+  const Value* bias = attention_bias(node);
+  return bias && bias->dim(1) == 1 && node.int_attr("num_heads", 1) > 1;
+}
+
+bool shares_bias_across_batch(const Node& node) {
+  const Value* bias = attention_bias(node);
+  return bias && bias->dim(0) == 1 && node.input(0)->dim(0) != 1;
+}
+
+bool is_wide_attention_without_bias(const Node& node) {
+  constexpr int64_t kWidestSafe = 4096;
+  if (!node.is(kMultiHead) || node.input(3) || node.input(0)->rank() != 3) return false;
+  return provably_le(kWidestSafe + 1, node.input(0)->dim(-1));
+}
+
+// clang-format off
+constexpr Form kForms[] = {
+    // Run: refused up to 1.19, and silently wrong at a batch above 1 in 1.20.0 to 1.21.0.
+    {"bias-shared-by-heads", "an attention bias that the heads share", kOrt, {1, 22},
+     shares_bias_between_heads},
+    // Run: wrong, or a crash, up to 1.19.
+    {"bias-shared-by-batch", "an attention bias that the batch shares", kOrt, {1, 20},
+     shares_bias_across_batch},
+    // Read: DirectML and WebGPU ignore the attribute.
+    {"unidirectional", "attention that is causal by an attribute", kOrtOtherProviders, kNever,
+     [](const Node& n) { return is_packed_or_multi_head(n) && n.int_attr("unidirectional", 0) != 0; }},
+    // Read: the kernel follows a null pointer.
+    {"wide-attention-without-bias", "attention of more than 4096 features without a bias", kOrtCuda,
+     kNever, is_wide_attention_without_bias},
+    // Run: the schema allows it, and the process crashes.
+    {"packed-attention-without-bias", "packed attention without a bias", kOrt, kNever,
+     [](const Node& n) { return n.is(kPacked) && !n.input(2); }},
+    // Run: the process crashes in 1.23 and 1.26, and not in 1.32.
+    {"empty-attention", "attention on an empty batch or query", kOrt, {1, 32}},
+    // Read: rows with left padding become NaN, unless the mask is capped at -1e30.
+    {"lowest-float-mask", "a mask that holds the lowest float", kOrtCuda},
+    // Run: neither loads before.
+    {"grouped-attention-softcap", "GroupQueryAttention with a soft cap", kOrt, {1, 20},
+     [](const Node& n) { return n.is(kGrouped) && n.find_attribute("softcap") != nullptr; }},
+    {"grouped-attention-bias", "GroupQueryAttention with an attention bias", kOrt, {1, 22},
+     [](const Node& n) { return n.is(kGrouped) && n.input(10) != nullptr; }},
+    // Run: an empty past fails in 1.23.2. Read: TensorRT rejects any past.
+    {"standard-attention-past", "a standard Attention with a past", kOrt | kStandardEngines, {1, 24},
+     [](const Node& n) { return n.is("Attention") && n.input(4) != nullptr; }},
+    // Run: silently wrong up to 1.20.0.
+    {"skip-rms-norm-bias", "SkipSimplifiedLayerNormalization with a bias", kOrt, {1, 20, 1},
+     [](const Node& n) { return n.is(kSkipRmsNorm) && n.input(3) != nullptr; }},
+    // Read: its sum of squares can overflow.
+    {"float16-skip-rms-norm", "SkipSimplifiedLayerNormalization in float16", kOrtCuda, kNever,
+     [](const Node& n) { return gives(n, kSkipRmsNorm, DType::Float16); }},
+    // Run: the fused norms take the variance in one pass in 1.23 and 1.26, and not in 1.32.
+    {"norm-of-large-mean", "a fused normalization of values far from 0", kOrt, {1, 32}},
+    // Run: silently wrong once the runtime has moved it to its blocked layout.
+    {"fused-conv-sum", "FusedConv with a summand", kOrt, kNever,
+     [](const Node& n) { return n.is("com.microsoft.FusedConv") && n.input(3) != nullptr; }},
+    // Run: these have no kernel before.
+    {"bool-trilu", "Trilu of booleans", kOrt, {1, 19},
+     [](const Node& n) { return gives(n, "Trilu", DType::Bool); }},
+    {"int32-trilu", "Trilu of int32", kOrt, {1, 32},
+     [](const Node& n) { return gives(n, "Trilu", DType::Int32); }},
+    {"bool-where", "Where of booleans", kOrt, kNever,
+     [](const Node& n) { return gives(n, "Where", DType::Bool); }},
+};
+// clang-format on
+
+constexpr Preference kPreferences[] = {
+    // Opset 17, for LayerNormalization, over the model's own.
+    {"newer-opset", kOrt},
+    // Attention and MultiHeadAttention over the standard operator. Run: that one is 170 times
+    // slower in float16.
+    {"contrib-attention", kOrt},
+    // No attention bias, even at the price of other work. Run on the CPU and read for CUDA: any
+    // bias rules out flash attention.
+    {"attention-without-bias", kOrtCpu | kOrtCuda},
+    // Sum and LayerNormalization over SkipLayerNormalization, from 256 features. Run: faster in
+    // 1.32, though slower in 1.24.
+    {"sum-before-norm", kOrtCpu},
+    // One Max over a bias and a Relu between two layers.
+    {"bias-past-relu", kOrt},
+    // BatchNormalization over the Mul and Add that end a group normalization.
+    {"batch-norm-for-affine", kOrt},
+};
+
+// Run in 1.17 to 1.24, 1.26 and 1.32. A version that came with a release between those counts from
+// the next of them.
+constexpr VersionSupport kOpsets[] = {{21, {1, 18}}, {22, {1, 21}}, {23, {1, 23}},
+                                      {24, {1, 24}}, {25, {1, 26}}, {27, {1, 32}}};
+constexpr VersionSupport kIrVersions[] = {
+    {10, {1, 18}}, {11, {1, 23}}, {12, {1, 24}}, {13, {1, 26}}, {14, {1, 32}}};
+
+}  // namespace
+
+constinit const Target Target::OnnxRuntime{kProfiles[0]};
+constinit const Target Target::Onnx{kProfiles[3]};
+
+std::span<const Profile> profiles() { return kProfiles; }
+std::span<const ExtraOperator> extra_operators() { return kExtraOperators; }
+std::span<const Form> forms() { return kForms; }
+std::span<const Preference> preferences() { return kPreferences; }
+std::span<const VersionSupport> opset_support() { return kOpsets; }
+std::span<const VersionSupport> ir_version_support() { return kIrVersions; }
+
+}  // namespace onnx_opt

@@ -40,7 +40,8 @@ install(RUNTIME_DEPENDENCY_SET needed
   PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
 
 install(DIRECTORY include/ DESTINATION include)
-install(DIRECTORY src/api src/base src/ir src/report src/rewrite src/target src/verify
+install(DIRECTORY src/api src/base src/diff src/feeds src/ir src/report src/rewrite src/runner
+  src/target src/verify
   DESTINATION include/onnx_opt FILES_MATCHING PATTERN *.hpp)
 # base/text.hpp includes this one header, and needs nothing else of fmt's in the caller's program.
 get_target_property(fmt_includes fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)

@@ -11,6 +11,7 @@
 #include "exec/instruction_set.hpp"
 #include "exec/session.hpp"
 #include "passes/pipeline.hpp"
+#include "verify/verification.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -125,7 +126,7 @@ BenchResult bench(const std::string& path_a, const std::string& path_b,
   NamedTensors feeds;
   std::deque<TimedModel> models;
   in_model(path_a, [&] {
-    feeds = typical_feeds(a, inputs, options.threads);
+    feeds = typical_feeds(a, {.inputs = inputs, .threads = options.threads});
     models.emplace_back(path_a, a, feeds, options);
   });
   const std::string name_b = path_b.empty() ? path_a + ", optimized" : path_b;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "api/feeds.hpp"
-#include "verify/diff.hpp"
+#include "diff/diff.hpp"
 
 namespace onnx_opt {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "api/shape_options.hpp"
+#include "feeds/inputs.hpp"
 #include "ir/model.hpp"
-#include "verify/inputs.hpp"
 
 namespace onnx_opt {
 

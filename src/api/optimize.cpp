@@ -17,6 +17,7 @@
 #include "os/mapped_file.hpp"
 #include "os/output_file.hpp"
 #include "passes/pipeline.hpp"
+#include "profile/fusion_timing.hpp"
 #include "report/numbers.hpp"
 #include "schema/operators.hpp"
 #include "shape/analysis.hpp"
@@ -203,6 +204,8 @@ class Optimization {
       announce("measuring the rewrites for the report");
       result_.details =
           measure_rewrites(original_, rewritten.model, result_.journal, verify_options_);
+      result_.details.timing_sizes =
+          time_fusions(original_, rewritten.model, verify_options_, result_.details.fusions);
     }
     if (options_.reproducer_folder.empty()) return;
     int saved = 0;

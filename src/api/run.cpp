@@ -8,6 +8,7 @@
 #include "exec/session.hpp"
 #include "io/tensor_files.hpp"
 #include "os/output_file.hpp"
+#include "verify/verification.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -59,7 +60,7 @@ RunResult run(const std::string& path, const RunOptions& options) {
   RunResult result;
   NamedTensors feeds;
   if (inputs.feeds.empty()) {
-    feeds = typical_feeds(model, inputs, options.threads);
+    feeds = typical_feeds(model, {.inputs = inputs, .threads = options.threads});
     if (!feeds.empty()) {
       result.remarks.push_back(
           text("no --inputs were given, so they were generated at {}", sizes_text(model, feeds)));

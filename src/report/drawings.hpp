@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
+#include "diff/diff.hpp"
 #include "rewrite/journal.hpp"
-#include "verify/diff.hpp"
 
 namespace onnx_opt {
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "diff/rewrite_details.hpp"
 #include "rewrite/journal.hpp"
 #include "verify/checked_rewrite.hpp"
 

@@ -3,9 +3,9 @@
 #include <string>
 #include <string_view>
 
+#include "diff/diff.hpp"
 #include "report/optimize_result.hpp"
 #include "report/terminal.hpp"
-#include "verify/diff.hpp"
 
 namespace onnx_opt {
 

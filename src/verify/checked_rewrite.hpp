@@ -8,7 +8,6 @@
 
 #include "ir/model.hpp"
 #include "rewrite/journal.hpp"
-#include "verify/diff.hpp"
 #include "verify/verification.hpp"
 
 namespace onnx_opt {
@@ -53,16 +52,6 @@ struct FusionSample {
   std::optional<double> seconds_after;
 };
 
-/// What only the HTML report shows.
-struct RewriteDetails {
-  /// The sizes at which results were compared, and those at which fusions were timed.
-  std::string sizes;
-  std::string timing_sizes;
-  /// Empty if the models did not run.
-  std::vector<DiffLine> side_by_side;
-  std::vector<FusionSample> fusions;
-};
-
 struct CheckedRewrite {
   Model model;
   Journal journal;
@@ -75,9 +64,5 @@ struct CheckedRewrite {
 /// the whole model cannot run, it checks the regions that can and the status is Partial.
 CheckedRewrite rewrite_and_verify(const Model& original, const Pipeline& pipeline,
                                   const VerifyOptions& options = {});
-
-/// Runs both models once more, result by result, and times one fusion of each kind.
-RewriteDetails measure_rewrites(const Model& original, const Model& rewritten,
-                                const Journal& journal, const VerifyOptions& options = {});
 
 }  // namespace onnx_opt

@@ -121,13 +121,13 @@ bool Checker::passes(const Model& actual, size_t trial_index) const {
 Verification Checker::check_trials(const Model& actual, size_t first, size_t end) const {
   const std::optional<Model> redrawn = with_same_draws(expected_, actual);
   const Model& model = redrawn ? *redrawn : actual;
-  std::optional<Session> session;
+  std::unique_ptr<LoadedModel> loaded;
   std::vector<TrialResult> results;
   for (size_t index = first; index < end; ++index) {
     if (end - first > 1) report_progress(options_, "verifying at " + trial(index).sizes);
     try {
-      if (!session) session.emplace(model, lean_session(options_));
-      results.push_back(check_trial(model, *session, index));
+      if (!loaded) loaded = runner_of(options_).load(model, load_options(options_));
+      results.push_back(check_trial(model, *loaded, index));
     } catch (const Error& error) {
       results.push_back({.sizes = trial(index).sizes,
                          .from_user = trial(index).from_user,
@@ -138,10 +138,10 @@ Verification Checker::check_trials(const Model& actual, size_t first, size_t end
   return sum_up(std::move(results), trials_);
 }
 
-TrialResult Checker::check_trial(const Model& actual, Session& session, size_t index) const {
+TrialResult Checker::check_trial(const Model& actual, LoadedModel& loaded, size_t index) const {
   const Trial& current = trial(index);
-  TrialResult result = compare_outputs(current, session.run(current.feeds), current.precision,
-                                       options_, may_lack_outputs_);
+  TrialResult result = compare_outputs(current, loaded.run(current.feeds).tensors,
+                                       current.precision, options_, may_lack_outputs_);
   const auto step_by_step = [&](double leniency) {
     const Recording recording = record_shared_results(expected_, actual, current.feeds, options_);
     return check_steps(expected_, recording, actual, counterparts_by_name(recording, actual),

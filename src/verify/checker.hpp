@@ -24,7 +24,7 @@ class Checker {
 
  private:
   Verification check_trials(const Model& actual, size_t first, size_t end) const;
-  TrialResult check_trial(const Model& actual, Session& session, size_t index) const;
+  TrialResult check_trial(const Model& actual, LoadedModel& loaded, size_t index) const;
 
   const Model& expected_;
   Trials trials_;

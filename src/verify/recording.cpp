@@ -153,7 +153,7 @@ Recording record_run(const Model& model, const NamedTensors& feeds, const Verify
       if (is_kept) store.store(recording.results.size() - 1);
     }
   };
-  Session session(model, lean_session(options));
+  Session session(model, session_options(load_options(options)));
   try {
     const NamedTensors outputs = session.run(feeds, observe);
     // No node makes an output that is a constant.

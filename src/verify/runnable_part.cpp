@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "exec/session.hpp"
-#include "verify/feed_generator.hpp"
+#include "feeds/feed_generator.hpp"
 #include "verify/recording.hpp"
 
 namespace onnx_opt {

@@ -38,7 +38,7 @@ class StepChecker {
 
   StepCheck run(const Model& expected, const Model& actual, const NamedTensors& feeds) {
     try {
-      Session session(actual, lean_session(options_));
+      Session session(actual, session_options(load_options(options_)));
       session.start(feeds);
       while (session.next() && !fault_) take_step(session);
       if (!fault_) check_outputs(expected, actual, session.finish());

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "verify/feed_generator.hpp"
+#include "feeds/feed_generator.hpp"
 #include "verify/recording.hpp"
 
 namespace onnx_opt {
@@ -65,7 +65,6 @@ constexpr double kCheapWork = 3e6;
 constexpr double kCostlyWork = 2e7;
 constexpr double kMaxFallbackWork = 5e8;
 constexpr double kMaxFeedElements = 1 << 28;
-constexpr size_t kMaxTensorBytes = size_t{4} << 30;
 
 TrialPlan adjusted(TrialPlan plan, const Fallback& fallback) {
   SizeWish& sizes = plan.sizes;
@@ -138,7 +137,9 @@ int64_t count_nans(const NamedTensors& outputs) {
 class TrialRunner {
  public:
   TrialRunner(const Model& model, const VerifyOptions& options)
-      : model_(model), options_(options), session_(model, lean_session(options)) {}
+      : model_(model),
+        options_(options),
+        loaded_(runner_of(options).load(model, load_options(options))) {}
 
   void run_user_feeds() {
     for (const NamedTensors& feeds : options_.inputs.feeds) {
@@ -255,7 +256,7 @@ class TrialRunner {
     report_progress(options_, "running the model at " + trial.sizes);
     Meter meter;
     try {
-      trial.outputs = session_.run(feeds, meter.observer());
+      trial.outputs = loaded_->run(feeds, {.observer = meter.observer()}).tensors;
     } catch (const Error& error) {
       note_failure(error, meter, trial.sizes);
       return std::nullopt;
@@ -273,13 +274,13 @@ class TrialRunner {
     result_.is_unsupported = dynamic_cast<const Unsupported*>(&error) != nullptr;
     if (!result_.problem.empty() && meter.nodes_done() <= furthest_) return;
     furthest_ = meter.nodes_done();
-    result_.failed_node = session_.next();
+    result_.failed_node = loaded_->failed_node();
     result_.problem = result_.is_unsupported ? error.what() : text("{} ({})", error.what(), sizes);
   }
 
   const Model& model_;
   const VerifyOptions& options_;
-  Session session_;
+  std::unique_ptr<LoadedModel> loaded_;
   std::optional<FeedGenerator> generator_;
   Trials result_;
   std::set<std::tuple<Binding, Boldness, int>> tried_;
@@ -336,24 +337,32 @@ Trials run_first_trial(const Model& model, const VerifyOptions& options) {
   return std::move(runner).finish();
 }
 
-Trials run_typical_trial(const Model& model, const VerifyOptions& options) {
-  return run_one_plan(model, kTypicalPlan, options);
+NamedTensors typical_feeds(const Model& model, const VerifyOptions& options) {
+  if (!options.inputs.feeds.empty()) {
+    std::vector<std::string> remarks;
+    return conform_feeds(model, options.inputs.feeds.front(), remarks);
+  }
+  Trials result = run_one_plan(model, kTypicalPlan, options);
+  if (!result.trials.empty()) return std::move(result.trials.front().feeds);
+  if (result.is_unsupported) fail<Unsupported>("{}", result.problem);
+  fail("the model rejects generated inputs: {}; give it some with --inputs", result.problem);
 }
 
 Trials run_timing_trial(const Model& model, const VerifyOptions& options) {
   return run_one_plan(model, kTimingPlan, options);
 }
 
-SessionOptions lean_session(const VerifyOptions& options) {
-  return {.threads = options.threads,
-          .seed = options.inputs.seed,
-          .keep_weights = false,
-          .max_tensor_bytes = kMaxTensorBytes};
+const Runner& runner_of(const VerifyOptions& options) {
+  return options.runtime ? *options.runtime : executor_runner();
 }
 
-NamedTensors run_noting_precision(Session& session, const NamedTensors& feeds, DType& precision) {
+LoadOptions load_options(const VerifyOptions& options) {
+  return {.threads = options.threads, .seed = options.inputs.seed};
+}
+
+NamedTensors run_noting_precision(LoadedModel& model, const NamedTensors& feeds, DType& precision) {
   Meter meter;
-  NamedTensors outputs = session.run(feeds, meter.observer());
+  NamedTensors outputs = model.run(feeds, {.observer = meter.observer()}).tensors;
   precision = meter.precision();
   return outputs;
 }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "exec/session.hpp"
+#include "runner/executor_runner.hpp"
 #include "verify/verification.hpp"
 
 namespace onnx_opt {
@@ -35,17 +35,15 @@ Trials run_trials(const Model& model, const VerifyOptions& options);
 /// The first of run_trials() alone.
 Trials run_first_trial(const Model& model, const VerifyOptions& options);
 
-/// Runs `model` once, at an everyday size and without padding.
-Trials run_typical_trial(const Model& model, const VerifyOptions& options);
-
 /// Runs `model` once, at the smallest sizes at which its kernels' times mean something.
 Trials run_timing_trial(const Model& model, const VerifyOptions& options);
 
-/// For sessions that run a few times and should stay small.
-SessionOptions lean_session(const VerifyOptions& options);
+const Runner& runner_of(const VerifyOptions& options);
+/// For models that run a few times and should stay small.
+LoadOptions load_options(const VerifyOptions& options);
 
-/// Runs the session and tells which float type most of the computed elements had.
-NamedTensors run_noting_precision(Session& session, const NamedTensors& feeds, DType& precision);
+/// Runs the model and tells which float type most of the computed elements had.
+NamedTensors run_noting_precision(LoadedModel& model, const NamedTensors& feeds, DType& precision);
 
 void report_progress(const VerifyOptions& options, std::string_view step);
 

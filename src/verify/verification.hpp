@@ -6,9 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "feeds/inputs.hpp"
 #include "ir/model.hpp"
+#include "runner/runner.hpp"
 #include "verify/compare.hpp"
-#include "verify/inputs.hpp"
 
 namespace onnx_opt {
 
@@ -17,6 +18,8 @@ struct VerifyOptions {
   /// --rtol and --atol. When absent, each follows the types that the graph computes in.
   std::optional<double> rtol;
   std::optional<double> atol;
+  /// --runtime: where the models will be deployed. Null for the built-in executor.
+  const Runner* runtime = nullptr;
   /// 0 means one for each core.
   int threads = 0;
   /// Told what is being done, as in "verifying at batch=2, seq=7". May be empty. It may be called
@@ -60,6 +63,8 @@ struct Verification {
   VerificationStatus status = VerificationStatus::Skipped;
   /// Why the status is not Passed, as a phrase.
   std::string reason;
+  /// Absent if only the built-in executor was used.
+  std::optional<RuntimeIdentity> runtime;
   std::vector<TrialResult> trials;
   /// The largest Comparison::error and Comparison::relative_error of all outputs and trials.
   double max_error = 0;
@@ -71,6 +76,10 @@ struct Verification {
   /// Converted feeds, roundings that flipped and the like, as sentences.
   std::vector<std::string> remarks;
 };
+
+/// Feeds for timing: the user's first if there are any, otherwise generated at an everyday size (a
+/// batch of 1, no padding) on which the model has been seen to run. Throws Error if none is found.
+NamedTensors typical_feeds(const Model& model, const VerifyOptions& options);
 
 /// Runs a model and a rewriting of it on the user's feeds and on generated ones, and compares them.
 /// The status is Skipped if `expected` cannot run. Throws Error if the user's feeds do not fit it.

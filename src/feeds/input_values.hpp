@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "feeds/input_roles.hpp"
 #include "ir/tensor.hpp"
-#include "verify/input_roles.hpp"
 
 namespace onnx_opt {
 

@@ -1,4 +1,4 @@
-#include "verify/size_solver.hpp"
+#include "feeds/size_solver.hpp"
 
 #include <algorithm>
 #include <limits>

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "verify/alignment.hpp"
+#include "diff/alignment.hpp"
 
 namespace onnx_opt {
 

@@ -23,10 +23,6 @@ struct InputOptions {
 NamedTensors conform_feeds(const Model& model, const NamedTensors& feeds,
                            std::vector<std::string>& remarks);
 
-/// Feeds for timing: the user's first if there are any, otherwise generated at an everyday size (a
-/// batch of 1, no padding) on which the model has been seen to run. Throws Error if none is found.
-NamedTensors typical_feeds(const Model& model, const InputOptions& options, int threads = 0);
-
 /// The sizes of the dynamic axes, as in "batch=2, seq=7"; "fixed sizes" if there are none.
 std::string sizes_text(const Model& model, const NamedTensors& feeds);
 

@@ -1,9 +1,9 @@
+#include "diff/rewrite_details.hpp"
+
 #include <algorithm>
 #include <unordered_map>
 
-#include "verify/alignment.hpp"
-#include "verify/checked_rewrite.hpp"
-#include "verify/fusion_timing.hpp"
+#include "diff/alignment.hpp"
 #include "verify/trials.hpp"
 
 namespace onnx_opt {
@@ -67,7 +67,6 @@ RewriteDetails measure_rewrites(const Model& original, const Model& rewritten,
   details.side_by_side = side_by_side(
       align(before, after, {.precision = trial.precision, .trusts_names = true}, options));
   find_errors(journal, details);
-  time_fusions(original, rewritten, options, details);
   return details;
 }
 

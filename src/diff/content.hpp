@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "verify/diff.hpp"
+#include "diff/diff.hpp"
 
 namespace onnx_opt {
 

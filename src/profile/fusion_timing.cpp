@@ -1,4 +1,4 @@
-#include "verify/fusion_timing.hpp"
+#include "profile/fusion_timing.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -97,13 +97,12 @@ class Stretch {
 
 }  // namespace
 
-void time_fusions(const Model& original, const Model& rewritten, const VerifyOptions& options,
-                  RewriteDetails& details) {
-  if (details.fusions.empty()) return;
+std::string time_fusions(const Model& original, const Model& rewritten,
+                         const VerifyOptions& options, std::span<FusionSample> fusions) {
+  if (fusions.empty()) return {};
   const Trials trials = run_timing_trial(original, options);
-  if (trials.trials.empty()) return;
+  if (trials.trials.empty()) return {};
   const Trial& trial = trials.trials.front();
-  details.timing_sizes = trial.sizes;
   report_progress(options, "timing the fusions at " + trial.sizes);
 
   const NamedValues old_values = values_by_name(original);
@@ -111,7 +110,7 @@ void time_fusions(const Model& original, const Model& rewritten, const VerifyOpt
   std::vector<Stretch> before;
   std::vector<Stretch> after;
   std::unordered_map<std::string_view, Tensor> operands;
-  for (const FusionSample& sample : details.fusions) {
+  for (const FusionSample& sample : fusions) {
     std::vector<const Value*> old_results;
     std::vector<const Value*> new_results;
     for (const auto& [old_name, new_name] : sample.results) {
@@ -133,11 +132,12 @@ void time_fusions(const Model& original, const Model& rewritten, const VerifyOpt
     if (result.tensor) operands[result.value->name] = result.tensor;
   }
 
-  for (size_t index = 0; index < details.fusions.size(); ++index) {
-    FusionSample& sample = details.fusions[index];
+  for (size_t index = 0; index < fusions.size(); ++index) {
+    FusionSample& sample = fusions[index];
     sample.seconds_before = before[index].seconds(operands);
     sample.seconds_after = after[index].seconds(operands);
   }
+  return trial.sizes;
 }
 
 }  // namespace onnx_opt

@@ -1,4 +1,4 @@
-#include "verify/alignment.hpp"
+#include "diff/alignment.hpp"
 
 #include <algorithm>
 #include <array>

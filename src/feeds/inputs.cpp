@@ -1,11 +1,10 @@
-#include "verify/inputs.hpp"
+#include "feeds/inputs.hpp"
 
 #include <algorithm>
 #include <set>
 #include <unordered_map>
 
 #include "base/error.hpp"
-#include "verify/trials.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -41,7 +40,8 @@ void check_shape(const Port& input, const Tensor& tensor) {
 Tensor converted(const Port& input, const Tensor& tensor) {
   const std::string types = text("input '{}' is {}, but the model wants {}", input.name,
                                  dtype_name(tensor.dtype()), dtype_name(input.dtype));
-  if (!is_readable(tensor.dtype()) || !is_readable(input.dtype)) fail("{}", types);
+  const auto is_number = [](DType type) { return is_plain_number(type) || is_integer(type); };
+  if (!is_number(tensor.dtype()) || !is_number(input.dtype)) fail("{}", types);
   if (is_float(input.dtype)) {
     return Tensor::from_doubles(input.dtype, tensor.dims(), tensor.to_doubles());
   }
@@ -99,17 +99,6 @@ NamedTensors conform_feeds(const Model& model, const NamedTensors& feeds,
     conformed.push_back({input.name, std::move(tensor)});
   }
   return conformed;
-}
-
-NamedTensors typical_feeds(const Model& model, const InputOptions& options, int threads) {
-  if (!options.feeds.empty()) {
-    std::vector<std::string> remarks;
-    return conform_feeds(model, options.feeds.front(), remarks);
-  }
-  Trials result = run_typical_trial(model, {.inputs = options, .threads = threads});
-  if (!result.trials.empty()) return std::move(result.trials.front().feeds);
-  if (result.is_unsupported) fail<Unsupported>("{}", result.problem);
-  fail("the model rejects generated inputs: {}; give it some with --inputs", result.problem);
 }
 
 std::string sizes_text(const Model& model, const NamedTensors& feeds) {

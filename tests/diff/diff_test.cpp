@@ -1,4 +1,4 @@
-#include "verify/diff.hpp"
+#include "diff/diff.hpp"
 
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "verify/input_values.hpp"
-#include "verify/size_solver.hpp"
+#include "feeds/input_values.hpp"
+#include "feeds/size_solver.hpp"
 
 namespace onnx_opt {
 

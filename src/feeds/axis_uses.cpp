@@ -1,4 +1,4 @@
-#include "verify/axis_uses.hpp"
+#include "feeds/axis_uses.hpp"
 
 #include <algorithm>
 #include <unordered_set>

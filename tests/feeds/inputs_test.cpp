@@ -1,4 +1,4 @@
-#include "verify/inputs.hpp"
+#include "feeds/inputs.hpp"
 
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>

@@ -1,4 +1,4 @@
-#include "verify/input_values.hpp"
+#include "feeds/input_values.hpp"
 
 #include <algorithm>
 #include <array>

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "verify/content.hpp"
+#include "diff/content.hpp"
 #include "verify/recording.hpp"
 
 namespace onnx_opt {

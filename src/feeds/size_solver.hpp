@@ -5,9 +5,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "verify/axis_uses.hpp"
-#include "verify/input_roles.hpp"
-#include "verify/inputs.hpp"
+#include "feeds/axis_uses.hpp"
+#include "feeds/input_roles.hpp"
+#include "feeds/inputs.hpp"
 
 namespace onnx_opt {
 

@@ -1,9 +1,8 @@
-#include "verify/feed_generator.hpp"
+#include "feeds/feed_generator.hpp"
 
 #include <algorithm>
 
 #include "shape/analysis.hpp"
-#include "verify/compare.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -79,7 +78,7 @@ NamedTensors FeedGenerator::generate(const Binding& binding, const ValueStyle& s
   for (size_t index = 0; index < inputs.size(); ++index) {
     const Port& input = inputs[index];
     if (const Tensor& usual = input.default_value) {
-      if (is_float(usual.dtype()) && is_readable(usual.dtype()) && usual.size() < overridable) {
+      if (is_float(usual.dtype()) && is_plain_number(usual.dtype()) && usual.size() < overridable) {
         overridable -= usual.size();
         feeds.push_back({input.name, perturbed(usual, seed_ + index)});
       }

@@ -1,4 +1,4 @@
-#include "verify/input_roles.hpp"
+#include "feeds/input_roles.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,11 +1,11 @@
-#include "verify/diff.hpp"
+#include "diff/diff.hpp"
 
 #include <algorithm>
 #include <unordered_set>
 
 #include "base/error.hpp"
+#include "diff/divergence.hpp"
 #include "verify/checker.hpp"
-#include "verify/divergence.hpp"
 #include "verify/stepwise.hpp"
 
 namespace onnx_opt {
@@ -88,10 +88,10 @@ class Differ {
       fail("the first model rejects generated inputs: {}; give it some with --inputs",
            trials.problem);
     }
-    Session session(b_, lean_session(options_));
+    const auto loaded = runner_of(options_).load(b_, load_options(options_));
     std::vector<TrialResult> results;
     for (const Trial& trial : trials.trials) {
-      results.push_back(compare_trial(trial, session));
+      results.push_back(compare_trial(trial, *loaded));
       if (!results.back().problem.empty()) break;
     }
     if (result_.lines.empty()) examine(trials.trials.front(), results.front());
@@ -109,14 +109,14 @@ class Differ {
     return conform_feeds(b_, feeds, remarks_);
   }
 
-  TrialResult compare_trial(const Trial& trial, Session& session) {
+  TrialResult compare_trial(const Trial& trial, LoadedModel& loaded) {
     report_progress(options_, "comparing at " + trial.sizes);
     const NamedTensors feeds = feeds_for_b(trial);
     TrialResult result{.sizes = trial.sizes, .from_user = trial.from_user};
     precision_ = coarser_type(precision_, trial.precision);
     try {
       DType own_precision = DType::Undefined;
-      const NamedTensors outputs = run_noting_precision(session, feeds, own_precision);
+      const NamedTensors outputs = run_noting_precision(loaded, feeds, own_precision);
       precision_ = coarser_type(precision_, own_precision);
       result = compare_outputs(trial, outputs, precision_, options_);
     } catch (const Unsupported&) {

@@ -1,4 +1,4 @@
-#include "verify/content.hpp"
+#include "diff/content.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "verify/divergence.hpp"
+#include "diff/divergence.hpp"
 
 #include <algorithm>
 

@@ -1,0 +1,54 @@
+#include "runner/executor_runner.hpp"
+
+#include <chrono>
+#include <memory>
+#include <utility>
+
+namespace onnx_opt {
+namespace {
+
+/// Generated feeds can ask for absurd sizes, which should fail before they exhaust the machine.
+constexpr size_t kMaxCheckedTensorBytes = size_t{4} << 30;
+
+class ExecutorModel final : public LoadedModel {
+ public:
+  ExecutorModel(const Model& model, const LoadOptions& options)
+      : session_(model, session_options(options)) {}
+
+  RunOutputs run(const NamedTensors& feeds, const RunControl& control) override {
+    const auto start = std::chrono::steady_clock::now();
+    NamedTensors tensors = session_.run(feeds, control.observer);
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    return {std::move(tensors), elapsed.count()};
+  }
+
+  const Node* failed_node() const override { return session_.next(); }
+
+ private:
+  Session session_;
+};
+
+class ExecutorRunner final : public Runner {
+ public:
+  RuntimeIdentity identity() const override { return {.name = "executor"}; }
+  bool is_observable() const override { return true; }
+  std::unique_ptr<LoadedModel> load(const Model& model, const LoadOptions& options) const override {
+    return std::make_unique<ExecutorModel>(model, options);
+  }
+};
+
+}  // namespace
+
+SessionOptions session_options(const LoadOptions& options) {
+  SessionOptions session{
+      .threads = options.threads, .seed = options.seed, .keep_weights = options.is_for_timing};
+  if (!options.is_for_timing) session.max_tensor_bytes = kMaxCheckedTensorBytes;
+  return session;
+}
+
+const Runner& executor_runner() {
+  static const ExecutorRunner runner;
+  return runner;
+}
+
+}  // namespace onnx_opt

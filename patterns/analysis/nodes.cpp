@@ -4,16 +4,12 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/reduction.hpp"
+
 namespace onnx_opt {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-constexpr std::string_view kOtherElementwiseOps =
-    "Cast|Relu|Sigmoid|Tanh|Erf|Gelu|Sqrt|Neg|Not|Abs|Exp|Log|Reciprocal|Clip|LeakyRelu|PRelu|Elu|"
-    "Selu|Celu|HardSigmoid|HardSwish|Swish|Mish|Softplus|Softsign|ThresholdedRelu|Shrink|Floor|"
-    "Ceil|Round|Sign|Sin|Cos|Tan|Asin|Acos|Atan|Sinh|Cosh|Asinh|Acosh|Atanh|IsNaN|IsInf|"
-    "BitwiseNot|com.microsoft.Gelu|com.microsoft.QuickGelu";
 
 bool rounds_or_compares(const Node& node) {
   if (node.is("Cast|CastLike")) return !is_float(node.output()->dtype);
@@ -38,11 +34,14 @@ std::optional<Clamp> clamp_by_operand(const Node& node) {
   return node.is("Max") ? Clamp{x, *bound, kInfinity} : Clamp{x, -kInfinity, *bound};
 }
 
+const Node* private_reader(const Value& value) {
+  const Node* reader = value.only_reader();
+  return reader && &reader->graph() == &value.graph() ? reader : nullptr;
+}
+
 }  // namespace
 
-bool is_elementwise(const Node& node) {
-  return node.is(kBroadcastingOps) || node.is(kOtherElementwiseOps);
-}
+bool is_elementwise(const Node& node) { return has_trait(node, Trait::Elementwise); }
 
 bool is_plain_float(DType type) { return is_float(type) && bit_width(type) >= 16; }
 
@@ -58,13 +57,12 @@ bool broadcasts_to(const Value& operand, const Value& x) {
 
 bool normalizes_rows(const Node& softmax) {
   const int64_t rank = softmax.input(0)->rank();
-  return rank > 0 &&
-         normalized_axis(softmax.int_attr("axis", softmax.opset() < 13 ? 1 : -1), rank) == rank - 1;
+  return ops::normalized_axes_of(softmax) == ops::AxisSpan{rank - 1, rank};
 }
 
 bool normalizes_columns(const Node& softmax) {
   const int64_t rank = softmax.input(0)->rank();
-  return softmax.opset() >= 13 && normalized_axis(softmax.int_attr("axis", -1), rank) == rank - 2;
+  return ops::normalized_axes_of(softmax) == ops::AxisSpan{rank - 2, rank - 1};
 }
 
 bool has_one_element(const Value& value) {
@@ -73,14 +71,22 @@ bool has_one_element(const Value& value) {
 
 const Node* private_producer(const Value* value, std::string_view full_ops, const Node& reader) {
   const Node* producer = produced_by(value, full_ops);
-  const bool is_private =
-      producer && value->only_reader() == &reader && &producer->graph() == &reader.graph();
-  return is_private ? producer : nullptr;
+  return producer && private_reader(*value) == &reader ? producer : nullptr;
 }
 
 const Node* private_reader(const Value& value, std::string_view full_ops) {
-  const Node* reader = value.only_reader();
-  return reader && reader->is(full_ops) && &reader->graph() == &value.graph() ? reader : nullptr;
+  const Node* reader = private_reader(value);
+  return reader && reader->is(full_ops) ? reader : nullptr;
+}
+
+const Node* private_producer(const Value* value, Trait traits, const Node& reader) {
+  const Node* producer = produced_by(value, traits);
+  return producer && private_reader(*value) == &reader ? producer : nullptr;
+}
+
+const Node* private_reader(const Value& value, Trait traits) {
+  const Node* reader = private_reader(value);
+  return reader && has_trait(*reader, traits) ? reader : nullptr;
 }
 
 const Value* other_operand(const Node& node, const Value* operand) {
@@ -103,8 +109,7 @@ LayoutPath private_layout_before(const Value* value, const Node& reader) {
   constexpr size_t kMaxSteps = 4;
   LayoutPath path{value, &reader, {}};
   while (path.steps.size() < kMaxSteps) {
-    const Node* step =
-        private_producer(path.source, "Transpose|Reshape|Squeeze|Unsqueeze", *path.first_reader);
+    const Node* step = private_producer(path.source, Trait::Rearranges, *path.first_reader);
     if (!step) break;
     path.steps.insert(path.steps.begin(), step);
     path.source = step->input(0);
@@ -123,18 +128,18 @@ const Value* emit_along(Patch& patch, const LayoutPath& path, const Value* x) {
 }
 
 std::optional<ConstantOperation> constant_operation(const Node& node) {
-  if (!node.is("Add|Sub|Mul|Div")) return std::nullopt;
+  if (!has_trait(node, Trait::Adds | Trait::Scales)) return std::nullopt;
   if (node.input(1)->constant) return ConstantOperation{node.input(0), node.input(1)};
-  if (node.input(0)->constant && node.is("Add|Mul")) {
+  if (node.input(0)->constant && has_trait(node, Trait::Commutes)) {
     return ConstantOperation{node.input(1), node.input(0)};
   }
   return std::nullopt;
 }
 
 std::optional<Clamp> clamp_of(const Node& node) {
-  if (!node.is("Clip|Relu|Min|Max") || !is_plain_float(node.input(0)->dtype)) return std::nullopt;
+  if (!has_trait(node, Trait::Clamps) || !is_plain_float(node.input(0)->dtype)) return std::nullopt;
   if (node.is("Relu")) return Clamp{node.input(0), 0, kInfinity};
-  if (node.is("Min|Max")) return clamp_by_operand(node);
+  if (has_trait(node, Trait::Extremum)) return clamp_by_operand(node);
   const auto low = clip_bound(node, "min", 1, -kInfinity);
   const auto high = clip_bound(node, "max", 2, kInfinity);
   if (low && high && *low <= *high) return Clamp{node.input(0), *low, *high};

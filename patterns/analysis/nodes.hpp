@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "ir/operands.hpp"
+#include "ops/traits.hpp"
 #include "rewrite/rule.hpp"
 #include "shape/view.hpp"
 
@@ -36,8 +37,10 @@ bool has_one_element(const Value& value);
 /// The producer of `value` if it is one of `full_ops` and `reader`, in the same graph, alone reads
 /// it. Merging the two then neither repeats work nor moves it into a loop. `value` may be null.
 const Node* private_producer(const Value* value, std::string_view full_ops, const Node& reader);
+const Node* private_producer(const Value* value, Trait traits, const Node& reader);
 /// The one reader of `value` if it is one of `full_ops`, in the same graph.
 const Node* private_reader(const Value& value, std::string_view full_ops);
+const Node* private_reader(const Value& value, Trait traits);
 /// The operand of a binary node that is not `operand`.
 const Value* other_operand(const Node& node, const Value* operand);
 Inputs inputs_of(const Node& node);

@@ -2,24 +2,13 @@
 
 #include <optional>
 
+#include "ops/product.hpp"
 #include "rewrite/patch.hpp"
 
 namespace onnx_opt {
 
-/// MatMul, Gemm or FusedMatMul as `scale * a * b + addend`.
-struct Product {
-  const Node* node;
-  const Value* a;
-  const Value* b;
-  /// Whether the last two axes of the operand are swapped first.
-  bool transpose_a = false;
-  bool transpose_b = false;
-  double scale = 1;
-  const Value* addend = nullptr;
-};
-
-/// Absent for other nodes, for operands of unknown rank or rank 1, and for Gemm with a beta.
-std::optional<Product> product_of(const Node* node);
+using ops::Product;
+using ops::product_of;
 
 /// Whether `value` holds nothing but sums of products' results, however they are scaled and moved.
 /// Attention's scores do, relative positions included; a mask does not.

@@ -72,29 +72,6 @@ std::optional<Section> split_section(const Node& split, size_t index) {
 
 }  // namespace
 
-std::optional<AxisRanges> ranges_of(const Node& slice) {
-  const auto starts = ints_operand(slice, "starts", 1);
-  const auto ends = ints_operand(slice, "ends", 2);
-  auto axes = ints_operand(slice, "axes", 3);
-  auto steps = ints_operand(slice, "steps", 4);
-  if (!starts || !ends || !axes || !steps) return std::nullopt;
-  const size_t count = starts->size();
-  if (axes->empty()) {
-    axes->resize(count);
-    std::iota(axes->begin(), axes->end(), 0);
-  }
-  if (steps->empty()) steps->assign(count, 1);
-  if (ends->size() != count || axes->size() != count || steps->size() != count) return std::nullopt;
-
-  AxisRanges ranges;
-  for (size_t i = 0; i < count; ++i) {
-    const auto axis = normalized_axis((*axes)[i], slice.input(0)->rank());
-    if (!axis || std::ranges::count(ranges, *axis, &AxisRange::axis) > 0) return std::nullopt;
-    ranges.push_back({*axis, (*starts)[i], (*ends)[i], (*steps)[i]});
-  }
-  return ranges;
-}
-
 const Value* emit_ranges(Patch& patch, const Value* x, const AxisRanges& ranges) {
   Ints starts, ends, axes, steps;
   for (const AxisRange& range : ranges) {

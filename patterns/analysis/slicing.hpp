@@ -5,21 +5,15 @@
 #include <optional>
 #include <vector>
 
+#include "ops/slice.hpp"
 #include "rewrite/patch.hpp"
 
 namespace onnx_opt {
 
-/// What a Slice takes from one axis, as written: bounds may be negative or lie past the end.
-struct AxisRange {
-  int64_t axis;
-  int64_t start;
-  int64_t end;
-  int64_t step = 1;
-};
-using AxisRanges = std::vector<AxisRange>;
+using ops::AxisRange;
+using ops::AxisRanges;
+using ops::ranges_of;
 
-/// The ranges of a Slice whose operands are all known. Axes count from the front.
-std::optional<AxisRanges> ranges_of(const Node& slice);
 const Value* emit_ranges(Patch& patch, const Value* x, const AxisRanges& ranges);
 
 /// The positions `begin` up to `end` of one axis of `source`, with 0 <= begin, end <= size.

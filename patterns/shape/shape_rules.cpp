@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "ops/slice.hpp"
+#include "ops/traits.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/size_plan.hpp"
 #include "shape/analysis.hpp"
-#include "shape/slicing.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -82,8 +83,10 @@ Outcome simplify_reshape(const Match& match, Patch& patch) {
 bool feeds_fused_operator(const Value& value, int steps = 4) {
   return std::ranges::any_of(value.uses(), [&](const Use& use) {
     const Node& reader = *use.node;
-    if (reader.domain == kMicrosoftDomain || reader.is("Attention|RotaryEmbedding")) return true;
-    return steps > 0 && reader.is("Cast|Reshape|Squeeze|Unsqueeze|Tile|Concat") &&
+    if (reader.domain == kMicrosoftDomain || has_trait(reader, Trait::Attends | Trait::Rotates))
+      return true;
+    return steps > 0 &&
+           (has_trait(reader, Trait::Casts | Trait::Reshapes) || reader.is("Tile|Concat")) &&
            feeds_fused_operator(*reader.output(), steps - 1);
   });
 }
@@ -140,11 +143,11 @@ struct SliceOperands {
 
 /// Absent unless a computed bound can go.
 std::optional<SliceOperands> simpler_operands(const Node& slice) {
-  const auto axes = sliced_axes(slice);
+  const auto axes = ops::slice_of(slice);
   if (!axes) return std::nullopt;
   SliceOperands operands;
   bool is_simpler = false;
-  for (const SlicedAxis& sliced : *axes) {
+  for (const ops::SlicedAxis& sliced : *axes) {
     if (!sliced.start || !sliced.end || !sliced.step) return std::nullopt;
     const Dim& size = slice.input(0)->dim(sliced.axis);
     const auto range = *sliced.step > 0 ? range_of(sliced, size) : std::nullopt;

@@ -77,14 +77,17 @@ std::optional<Fraction> fraction_at(const Value* value, size_t index, int steps)
     if (!number) return std::nullopt;
     return Fraction{number->numerator, number->denominator};
   }
-  const Node* node =
-      produced_by(value, "Cast|Identity|Unsqueeze|Squeeze|Floor|Ceil|Add|Sub|Mul|Div");
-  auto a = node ? fraction_at(node->input(0), index, steps + 1) : std::nullopt;
+  const Node* node = value->producer();
+  if (!node) return std::nullopt;
+  const bool is_arithmetic = has_trait(*node, Trait::Adds | Trait::Scales);
+  const bool keeps = has_trait(*node, Trait::Reshapes) || node->is("Cast|Identity");
+  if (!is_arithmetic && !keeps && !node->is("Floor|Ceil")) return std::nullopt;
+  auto a = fraction_at(node->input(0), index, steps + 1);
   if (!a) return std::nullopt;
   // A rounded quotient is never rounded onto or past a whole number, but cannot be computed with.
   if (node->op == "Floor") return Fraction{floor_div(a->numerator, a->denominator)};
   if (node->op == "Ceil") return Fraction{ceil_div(a->numerator, a->denominator)};
-  if (!node->is("Add|Sub|Mul|Div")) return a;
+  if (keeps) return a;
   const auto b = fraction_at(node->input(1), index, steps + 1);
   if (!b || !a->is_exact() || !b->is_exact()) return std::nullopt;
   auto result = combine(*node, *a, *b);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <sstream>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -14,19 +15,22 @@ namespace {
 
 constexpr int64_t kMaxRank = 64;
 
-using RuleTable = std::unordered_map<std::string_view, const ShapeRule*>;
+using RuleTable = std::unordered_map<std::string, const ShapeRule*>;
 
+/// Of the rules for an operator's traits the first counts, so the most general family is last.
 RuleTable make_rule_table() {
   RuleTable table;
-  for (const auto family : {elementwise_shape_rules, layout_shape_rules, indexing_shape_rules,
-                            generator_shape_rules, reduction_shape_rules, spatial_shape_rules,
-                            layer_shape_rules, sequence_shape_rules, control_flow_shape_rules}) {
+  for (const auto family :
+       {layout_shape_rules, indexing_shape_rules, generator_shape_rules, reduction_shape_rules,
+        spatial_shape_rules, layer_shape_rules, sequence_shape_rules, control_flow_shape_rules,
+        elementwise_shape_rules}) {
     for (const ShapeRule& rule : family()) {
-      for (std::string_view rest = rule.ops; !rest.empty();) {
-        const size_t end = std::min(rest.find(' '), rest.size());
-        table.emplace(rest.substr(0, end), &rule);
-        rest.remove_prefix(std::min(end + 1, rest.size()));
+      if (const auto* name = std::get_if<std::string_view>(&rule.operators)) {
+        table[std::string(*name)] = &rule;
+        continue;
       }
+      std::istringstream names(operators_with(std::get<Trait>(rule.operators)));
+      for (std::string name; std::getline(names, name, '|');) table.emplace(name, &rule);
     }
   }
   return table;
@@ -52,6 +56,7 @@ void describe_constant(Value& value) {
 void apply(const ShapeRule& rule, Inference& in) {
   const Node& node = in.node();
   for (size_t index = 0; index < node.outputs().size(); ++index) in.out(index).dtype = in.dtype(0);
+  if (has_trait(node, Trait::GivesBool)) in.out().dtype = DType::Bool;
   if (rule.types) rule.types(in);
   if (node.outputs().empty()) return;
   const size_t ranked =
@@ -162,19 +167,6 @@ std::optional<Dim> Inference::scalar(size_t index) const {
   return known && known->size() == 1 ? std::optional(known->front()) : std::nullopt;
 }
 
-std::optional<Dims> Inference::list(std::string_view attribute, size_t index) const {
-  if (const Ints* numbers = node_.attribute<Ints>(attribute)) {
-    return Dims(numbers->begin(), numbers->end());
-  }
-  if (!has_input(index)) return Dims();
-  if (const Dims* known = elements(index)) return *known;
-  // A Split may have more parts than elements are tracked for.
-  const Tensor& constant = node_.input(index)->constant;
-  if (!constant || !is_integer(constant.dtype())) return std::nullopt;
-  const Ints numbers = constant.to_ints();
-  return Dims(numbers.begin(), numbers.end());
-}
-
 std::optional<int64_t> Inference::length(size_t index) const {
   if (!has_shape(index) || rank(index) != 1) return std::nullopt;
   const auto size = dim(index, 0).constant();
@@ -261,13 +253,6 @@ void infer_graph(const Graph& graph, SizeFacts& facts, Learning learning) {
   for (Node* node : nodes)
     infer_node(*node, facts, dead.contains(node) ? Learning::None : learning);
 }
-
-int64_t axis_in(int64_t axis, int64_t rank) {
-  if (axis < -rank || axis >= rank) fail("axis {} is out of range for rank {}", axis, rank);
-  return axis < 0 ? axis + rank : axis;
-}
-
-Dim ceil_div(const Dim& a, const Dim& b) { return floor_div(a - 1, b) + 1; }
 
 void same_shape(Inference& in) { in.out().shape = in.shape(0); }
 

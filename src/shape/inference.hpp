@@ -4,9 +4,11 @@
 
 #include <optional>
 #include <string_view>
+#include <variant>
 #include <vector>
 
-#include "ir/graph.hpp"
+#include "ops/operands.hpp"
+#include "ops/traits.hpp"
 
 namespace onnx_opt {
 
@@ -38,6 +40,7 @@ class Inference {
   Inference(const Node& node, SizeFacts& facts, Learning learning);
 
   const Node& node() const { return node_; }
+  ops::Operands operands() const { return ops::Operands(node_); }
   SizeFacts& facts() const { return facts_; }
   Learning learning() const { return learning_; }
 
@@ -52,8 +55,6 @@ class Inference {
   const Dims* elements(size_t index) const;
   /// The only element of an input, if known.
   std::optional<Dim> scalar(size_t index) const;
-  /// The list in `attribute`, or else in input `index`: empty when the node has neither.
-  std::optional<Dims> list(std::string_view attribute, size_t index) const;
   /// The length of a one-dimensional input, if it is fixed and fit to be a rank.
   std::optional<int64_t> length(size_t index) const;
 
@@ -81,8 +82,8 @@ class Inference {
 struct ShapeRule {
   static constexpr int kEveryInput = -1;
 
-  /// Separated by spaces, as in Node::full_op().
-  std::string_view ops;
+  /// One operator, as in Node::full_op(), or all with a trait that have no rule of their own.
+  std::variant<std::string_view, Trait> operators;
   void (*shapes)(Inference&);
   /// `shapes` is called only if this many leading inputs have a known rank.
   int ranked_inputs = 1;
@@ -107,9 +108,9 @@ void infer_graph(const Graph& graph, SizeFacts& facts, Learning learning);
 
 // Shared by the rules.
 
-/// Counts a negative axis from the end. Throws if it is out of range.
-int64_t axis_in(int64_t axis, int64_t rank);
-Dim ceil_div(const Dim& a, const Dim& b);
+using ops::axis_in;
+using ops::ceil_div;
+
 /// The first result has the shape of the first input.
 void same_shape(Inference& in);
 

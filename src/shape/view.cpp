@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/operands.hpp"
+#include "ops/slice.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -16,16 +17,13 @@ std::optional<Dim> position(int64_t index, const Dim& size) {
 }
 
 std::optional<Layout> after_slice(std::optional<Layout> layout, const Node& slice) {
-  const auto starts = ints_operand(slice, "starts", 1);
-  const auto axes = ints_operand(slice, "axes", 3);
-  const auto steps = ints_operand(slice, "steps", 4);
-  if (!starts || !axes || !steps) return std::nullopt;
-  for (size_t i = 0; layout && i < starts->size(); ++i) {
-    const auto axis = normalized_axis(i < axes->size() ? (*axes)[i] : i, layout->rank());
-    const int64_t step = i < steps->size() ? (*steps)[i] : 1;
-    const auto start = axis ? position((*starts)[i], layout->dims()[*axis]) : std::nullopt;
-    if (!start || step < 1) return std::nullopt;
-    layout = layout->sliced(*axis, *start, slice.output()->dim(*axis), step);
+  const auto axes = ops::slice_of(slice);
+  if (!axes) return std::nullopt;
+  for (const auto& [axis, bound, end, step] : *axes) {
+    if (!layout || !bound || !bound->is_constant() || step.value_or(0) < 1) return std::nullopt;
+    const auto start = position(bound->offset(), layout->dims()[axis]);
+    if (!start) return std::nullopt;
+    layout = layout->sliced(axis, *start, slice.output()->dim(axis), *step);
   }
   return layout;
 }
@@ -71,8 +69,9 @@ const Value* data_behind(const Node& node, Through& through) {
   if (through.scales) {
     if (const std::optional<Scaling> scaling = scaling_of(node)) return scaling->x;
   }
-  const bool is_cut = node.is("Slice|Split") || (node.is("Gather") && single_number(node.input(1)));
-  if (node.is(kLayoutOps) || (through.repeats && node.is("Expand|Tile")) ||
+  const bool is_cut =
+      has_trait(node, Trait::Cuts) && (!node.is("Gather") || single_number(node.input(1)));
+  if (has_trait(node, Trait::Rearranges) || (through.repeats && has_trait(node, Trait::Repeats)) ||
       (is_cut && through.cuts-- > 0))
     return node.input(0);
   return nullptr;
@@ -81,7 +80,7 @@ const Value* data_behind(const Node& node, Through& through) {
 }  // namespace
 
 std::optional<Scaling> scaling_of(const Node& node) {
-  if (!node.is("Mul|Div") || node.inputs().size() != 2) return std::nullopt;
+  if (!has_trait(node, Trait::Scales) || node.inputs().size() != 2) return std::nullopt;
   for (const size_t index : {1, 0}) {
     const Value *number = node.input(index), *operand = node.input(1 - index);
     const std::optional<double> held = single_number(number);
@@ -97,7 +96,7 @@ std::optional<Scaling> scaling_of(const Node& node) {
 std::optional<Layout> layout_after(const Layout& layout, const Value& result) {
   const Node& node = *result.producer();
   if (!has_elements(&result)) return std::nullopt;
-  if (node.is(kReshapeOps)) return layout.reshaped(*result.shape);
+  if (has_trait(node, Trait::Reshapes)) return layout.reshaped(*result.shape);
   if (node.is("Expand")) return layout.broadcast_to(*result.shape);
   if (node.is("Gather")) return after_gather(layout, node);
   if (result.rank() != layout.rank()) return std::nullopt;
@@ -136,7 +135,7 @@ View trace_view(const Value& value, const Through& through) {
 Rearranged follow_layout(const Value& value, Layout layout) {
   Rearranged end{&value, std::move(layout)};
   while (const Node* reader = end.value->only_reader()) {
-    if (!reader->is(kLayoutOps) || reader->input(0) != end.value ||
+    if (!has_trait(*reader, Trait::Rearranges) || reader->input(0) != end.value ||
         &reader->graph() != &value.graph())
       break;
     std::optional<Layout> next = layout_after(end.layout, *reader->output());

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/graph.hpp"
+#include "ops/traits.hpp"
 #include "shape/layout.hpp"
 
 namespace onnx_opt {
@@ -26,7 +26,7 @@ struct View {
   View with(Layout other) const { return {source, std::move(other), scale, nodes}; }
 };
 
-/// What a trace looks through besides kLayoutOps.
+/// What a trace looks through besides Trait::Rearranges.
 struct Through {
   /// Expand and Tile.
   bool repeats = false;

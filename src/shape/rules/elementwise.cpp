@@ -99,14 +99,14 @@ Operation operation_of(std::string_view op) {
 }
 
 std::optional<Dims> compute_elements(const Node& node, const Dims& shape) {
+  const Operation operation = operation_of(node.op);
+  if (!operation) return std::nullopt;
   std::vector<Dims> operands;
   for (const Value* input : node.inputs()) {
     auto elements = broadcast_elements(*input, shape);
     if (!elements) return std::nullopt;
     operands.push_back(std::move(*elements));
   }
-  const Operation operation = operation_of(node.op);
-  if (!operation) return std::nullopt;
   Dims results;
   for (size_t index = 0; index < operands.at(0).size(); ++index) {
     Dims arguments;
@@ -125,6 +125,11 @@ void broadcasting(Inference& in) {
   }
   in.out().elements = compute_elements(in.node(), shape);
   in.out().shape = std::move(shape);
+}
+
+void unary(Inference& in) {
+  same_shape(in);
+  if (in.elements(0)) in.out().elements = compute_elements(in.node(), in.shape(0));
 }
 
 void identity(Inference& in) {
@@ -189,28 +194,22 @@ void dynamic_quantize(Inference& in) {
 constexpr int kAll = ShapeRule::kEveryInput;
 
 constexpr ShapeRule kRules[] = {
-    {"Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Celu Cos Cosh CumProd CumSum Elu Erf Exp "
-     "Floor Gelu HardSigmoid HardSwish Hardmax LeakyRelu Log LogSoftmax Mish PRelu Reciprocal "
-     "Round Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus Softsign Sqrt Swish Tan Tanh "
-     "ThresholdedRelu com.microsoft.Gelu com.microsoft.BiasGelu com.microsoft.FastGelu "
-     "com.microsoft.QuickGelu",
-     same_shape},
-    {"Abs Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Max Mean Min Mod Mul Neg Not Or Pow "
-     "Relu StringConcat Sub Sum Xor",
-     broadcasting, kAll},
-    {"Equal Greater GreaterOrEqual Less LessOrEqual", broadcasting, kAll, has_type<DType::Bool>},
+    {"StringConcat", broadcasting, kAll},
     {"Where", broadcasting, kAll, has_type_of<1>},
-    {"IsInf IsNaN RegexFullMatch", same_shape, 1, has_type<DType::Bool>},
     {"Identity", identity},
     {"Cast", cast, 1, cast_type},
     {"CastLike", cast, 1, has_type_of<1>},
     {"BitCast", same_shape, 1, cast_type},
     {"Clip", clip},
     {"Dropout", dropout, 1, dropout_types},
-    {"Bernoulli EyeLike RandomNormalLike RandomUniformLike", same_shape, 1, optional_type},
-    {"QuantizeLinear com.microsoft.QuantizeLinear", same_shape, 1, quantize_type},
-    {"DequantizeLinear com.microsoft.DequantizeLinear", same_shape, 1, dequantize_type},
+    {"EyeLike", same_shape, 1, optional_type},
     {"DynamicQuantizeLinear", dynamic_quantize, 0},
+    {Trait::Random, same_shape, 1, optional_type},
+    {Trait::Quantizes, same_shape, 1, quantize_type},
+    {Trait::Dequantizes, same_shape, 1, dequantize_type},
+    {Trait::Broadcasts, broadcasting, kAll},
+    {Trait::Elementwise, unary},
+    {Trait::KeepsShape, same_shape},
 };
 
 }  // namespace

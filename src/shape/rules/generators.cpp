@@ -110,9 +110,12 @@ constexpr ShapeRule kRules[] = {
     {"ConstantOfShape", constant_of_shape, 0},
     {"Range", range, 0},
     {"OneHot", one_hot, 1, has_type_of<2>},
-    {"RandomNormal RandomUniform", random, 0},
+    {"RandomNormal", random, 0},
+    {"RandomUniform", random, 0},
     {"Multinomial", multinomial, 0},
-    {"BlackmanWindow HammingWindow HannWindow", window, 0},
+    {"BlackmanWindow", window, 0},
+    {"HammingWindow", window, 0},
+    {"HannWindow", window, 0},
 };
 
 }  // namespace

@@ -1,19 +1,19 @@
 // Operators that cut, join, pad and index tensors.
 
 #include <algorithm>
-#include <numeric>
 
 #include "ir/operands.hpp"
+#include "ops/pad.hpp"
+#include "ops/slice.hpp"
 #include "shape/elements.hpp"
 #include "shape/facts.hpp"
 #include "shape/inference.hpp"
-#include "shape/slicing.hpp"
 
 namespace onnx_opt {
 namespace {
 
 /// Narrows the positions of one axis, or forgets all if the range is not constant.
-void select_range(std::optional<Selection>& selection, int64_t axis, const SliceRange& range,
+void select_range(std::optional<Selection>& selection, int64_t axis, const ops::SliceRange& range,
                   int64_t step) {
   if (!range.first.is_constant() || !range.count.is_constant()) selection.reset();
   if (!selection) return;
@@ -25,7 +25,7 @@ void select_range(std::optional<Selection>& selection, int64_t axis, const Slice
 }
 
 void slice(Inference& in) {
-  const auto axes = sliced_axes(in.node());
+  const auto axes = ops::slice_of(in.node());
   if (!axes) {
     in.out().shape = in.unknown_shape(in.rank(0));
     return;
@@ -33,7 +33,7 @@ void slice(Inference& in) {
   const Value& data = *in.node().input(0);
   Dims shape = in.shape(0);
   std::optional<Selection> selection = select_all(data);
-  for (const SlicedAxis& sliced : *axes) {
+  for (const ops::SlicedAxis& sliced : *axes) {
     const auto range = range_of(sliced, in.dim(0, sliced.axis));
     shape[sliced.axis] = range ? range->count : in.unknown(sliced.axis);
     range ? select_range(selection, sliced.axis, *range, *sliced.step) : selection.reset();
@@ -53,7 +53,7 @@ Dims even_parts(const Inference& in, const Dim& size) {
 
 void split(Inference& in) {
   const int64_t axis = axis_in(in.node().int_attr("axis", 0), in.rank(0));
-  std::optional<Dims> parts = in.list("split", 1);
+  std::optional<Dims> parts = in.operands().sizes("split", 1);
   if (parts && parts->empty()) parts = even_parts(in, in.dim(0, axis));
   const Value& data = *in.node().input(0);
   Dim offset;
@@ -154,21 +154,13 @@ void gather_nd(Inference& in) {
 }
 
 void pad(Inference& in) {
-  const auto pads = in.list("pads", 1);
-  auto axes = ints_operand(in.node(), "axes", 3);
-  if (!axes) {
-    in.out().shape = in.unknown_shape(in.rank(0));
-    return;
-  }
-  if (!in.has_input(3)) {
-    axes->resize(in.rank(0));
-    std::iota(axes->begin(), axes->end(), 0);
-  }
-  Dims& shape = in.out().shape.emplace(in.shape(0));
-  for (size_t index = 0; index < axes->size(); ++index) {
-    const int64_t axis = axis_in((*axes)[index], in.rank(0));
+  const auto pad = ops::pad_of(in.node());
+  Dims& shape = in.out().shape.emplace(pad ? in.shape(0) : in.unknown_shape(in.rank(0)));
+  if (!pad) return;
+  for (const int64_t axis : pad->axes) {
+    const std::optional<Dims>& added = pad->amounts;
     shape[axis] =
-        pads ? shape[axis] + pads->at(index) + pads->at(index + axes->size()) : in.unknown(axis);
+        added ? shape[axis] + (*added)[axis] + (*added)[axis + in.rank(0)] : in.unknown(axis);
   }
 }
 
@@ -205,7 +197,6 @@ constexpr ShapeRule kRules[] = {
     {"Gather", gather, 2},
     {"GatherElements", gather_elements, 0},
     {"GatherND", gather_nd, 2},
-    {"Scatter ScatterElements ScatterND TensorScatter", same_shape},
     {"Pad", pad},
     {"Compress", compress, 0},
     {"NonZero", non_zero, 0, has_type<DType::Int64>},

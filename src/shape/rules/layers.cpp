@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/reduction.hpp"
 #include "shape/inference.hpp"
 
 namespace onnx_opt {
@@ -27,7 +28,7 @@ void rms_types(Inference& in) {
 void layer_normalization(Inference& in) {
   same_shape(in);
   Dims statistics = in.shape(0);
-  const int64_t axis = axis_in(in.node().int_attr("axis", -1), in.rank(0));
+  const int64_t axis = ops::read_normalized_axes(in.operands()).begin;
   std::fill(statistics.begin() + axis, statistics.end(), 1);
   in.out(1).shape = in.out(2).shape = statistics;
 }
@@ -142,16 +143,14 @@ void packed_attention(Inference& in) {
 }
 
 constexpr ShapeRule kRules[] = {
-    {"GroupNormalization InstanceNormalization LRN LpNormalization MeanVarianceNormalization "
-     "RotaryEmbedding com.microsoft.RotaryEmbedding",
-     same_shape},
     {"BatchNormalization", batch_normalization},
     {"LayerNormalization", layer_normalization, 1, statistics_types},
-    {"RMSNormalization SimplifiedLayerNormalization", layer_normalization, 1, rms_types},
-    {"com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization",
-     skip_layer_normalization, 1, statistics_types},
+    {Trait::NormalizesRows, layer_normalization, 1, rms_types},
+    {"com.microsoft.SkipLayerNormalization", skip_layer_normalization, 1, statistics_types},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", skip_layer_normalization, 1,
+     statistics_types},
     {"com.microsoft.EmbedLayerNormalization", embed_layer_normalization, 0},
-    {"GRU LSTM RNN", recurrent},
+    {Trait::Recurrent, recurrent},
     {"Attention", standard_attention, 3, standard_attention_types},
     {"com.microsoft.MultiHeadAttention", multi_head_attention, 3},
     {"com.microsoft.GroupQueryAttention", group_query_attention},

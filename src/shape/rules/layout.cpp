@@ -191,16 +191,9 @@ void space_to_depth(Inference& in) {
 }
 
 constexpr ShapeRule kRules[] = {
-    {"Reshape", reshape, 0},
-    {"Flatten", flatten, 0},
-    {"Squeeze", squeeze},
-    {"Unsqueeze", unsqueeze},
-    {"Transpose", transpose, 0},
-    {"Expand", expand},
-    {"Tile", tile},
-    {"DepthToSpace", depth_to_space},
-    {"SpaceToDepth", space_to_depth},
-    {"ReverseSequence Trilu", same_shape},
+    {"Reshape", reshape, 0},  {"Flatten", flatten, 0},          {"Squeeze", squeeze},
+    {"Unsqueeze", unsqueeze}, {"Transpose", transpose, 0},      {"Expand", expand},
+    {"Tile", tile},           {"DepthToSpace", depth_to_space}, {"SpaceToDepth", space_to_depth},
 };
 
 }  // namespace

@@ -4,22 +4,12 @@
 #include <map>
 
 #include "base/error.hpp"
-#include "ir/operands.hpp"
+#include "ops/product.hpp"
+#include "ops/reduction.hpp"
 #include "shape/inference.hpp"
 
 namespace onnx_opt {
 namespace {
-
-Dims reduced_shape(const Inference& in, const Ints& axes) {
-  std::vector<bool> reduced(in.rank(0), axes.empty());
-  for (const int64_t axis : axes) reduced[axis_in(axis, in.rank(0))] = true;
-  const bool keeps_dims = in.node().int_attr("keepdims", 1) != 0;
-  Dims shape;
-  for (int64_t axis = 0; axis < in.rank(0); ++axis) {
-    if (!reduced[axis] || keeps_dims) shape.push_back(reduced[axis] ? 1 : in.dim(0, axis));
-  }
-  return shape;
-}
 
 std::optional<Dims> reduced_elements(const std::string& op, const Dims& elements) {
   using Combine = Dim (*)(const Dim&, const Dim&);
@@ -35,20 +25,19 @@ std::optional<Dims> reduced_elements(const std::string& op, const Dims& elements
 }
 
 void reduce(Inference& in) {
-  const auto axes = ints_operand(in.node(), "axes", 1);
-  if (!axes) {
+  const auto reduction = ops::reduction_of(in.node());
+  if (!reduction) {
     if (in.node().int_attr("keepdims", 1) != 0) in.out().shape = in.unknown_shape(in.rank(0));
     return;
   }
-  if (axes->empty() && in.node().int_attr("noop_with_empty_axes", 0) != 0) return same_shape(in);
-  in.out().shape = reduced_shape(in, *axes);
-  if (in.elements(0) && product(*in.out().shape) == 1) {
+  Dims& shape = in.out().shape.emplace();
+  for (int64_t axis = 0; axis < in.rank(0); ++axis) {
+    const bool is_reduced = reduction->reduces(axis);
+    if (!is_reduced || reduction->keeps_dims) shape.push_back(is_reduced ? 1 : in.dim(0, axis));
+  }
+  if (in.elements(0) && product(shape) == 1) {
     in.out().elements = reduced_elements(in.node().op, *in.elements(0));
   }
-}
-
-void arg_reduce(Inference& in) {
-  in.out().shape = reduced_shape(in, {in.node().int_attr("axis", 0)});
 }
 
 Dims product_shape(const Inference& in, Dims a, Dims b) {
@@ -64,33 +53,16 @@ Dims product_shape(const Inference& in, Dims a, Dims b) {
   return shape;
 }
 
-void matmul(Inference& in) { in.out().shape = product_shape(in, in.shape(0), in.shape(1)); }
-
-void quantized_matmul(Inference& in) {
-  if (in.has_shape(3)) in.out().shape = product_shape(in, in.shape(0), in.shape(3));
-}
-
-/// Operand `index` as Gemm and FusedMatMul see it after their own transposes.
-Dims transposed_operand(const Inference& in, size_t index) {
-  Dims shape = in.shape(index);
-  if (shape.size() < 2) return shape;
-  if (in.node().int_attr(index == 0 ? "transBatchA" : "transBatchB", 0) != 0) {
-    std::rotate(shape.begin(), shape.begin() + 1, shape.end() - 1);
+void matmul(Inference& in) {
+  const ops::Product product = ops::read_product(in.node());
+  const auto a = product.a ? product.a->shape : std::nullopt;
+  const auto b = product.b ? product.b->shape : std::nullopt;
+  if (a && b) {
+    in.out().shape = product_shape(in, product.seen_a(*a), product.seen_b(*b));
+  } else if (in.node().op.ends_with("Gemm")) {
+    in.out().shape = {a ? product.seen_a(*a).at(0) : in.unknown(0),
+                      b ? product.seen_b(*b).at(1) : in.unknown(1)};
   }
-  if (in.node().int_attr(index == 0 ? "transA" : "transB", 0) != 0) {
-    std::swap(shape[shape.size() - 2], shape.back());
-  }
-  return shape;
-}
-
-void transposing_matmul(Inference& in) {
-  in.out().shape = product_shape(in, transposed_operand(in, 0), transposed_operand(in, 1));
-}
-
-void gemm(Inference& in) {
-  if (in.has_shape(0) && in.has_shape(1)) return transposing_matmul(in);
-  in.out().shape = {in.has_shape(0) ? transposed_operand(in, 0).at(0) : in.unknown(0),
-                    in.has_shape(1) ? transposed_operand(in, 1).at(1) : in.unknown(1)};
 }
 
 void matmul_n_bits(Inference& in) {
@@ -167,17 +139,13 @@ void determinant(Inference& in) {
 }
 
 constexpr ShapeRule kRules[] = {
-    {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
-     "ReduceSum ReduceSumSquare",
-     reduce},
-    {"ArgMax ArgMin", arg_reduce, 1, has_type<DType::Int64>},
-    {"MatMul com.microsoft.DynamicQuantizeMatMul", matmul, 2},
-    {"MatMulInteger", matmul, 2, has_type<DType::Int32>},
-    {"com.microsoft.MatMulIntegerToFloat", matmul, 2, has_type_of<2>},
-    {"QLinearMatMul", quantized_matmul, 1, has_type_of<7>},
+    {Trait::Reduces | Trait::PoolsGlobally, reduce},
+    {Trait::FindsExtremum, reduce, 1, has_type<DType::Int64>},
+    {Trait::Product, matmul, 0},
+    {"MatMulInteger", matmul, 0, has_type<DType::Int32>},
+    {"com.microsoft.MatMulIntegerToFloat", matmul, 0, has_type_of<2>},
+    {"QLinearMatMul", matmul, 0, has_type_of<7>},
     {"com.microsoft.MatMulNBits", matmul_n_bits},
-    {"com.microsoft.FusedMatMul", transposing_matmul, 2},
-    {"Gemm com.microsoft.FusedGemm", gemm, 0},
     {"Einsum", einsum, ShapeRule::kEveryInput},
     {"Det", determinant},
 };

@@ -51,8 +51,7 @@ std::optional<std::vector<Inferred>> items_of(const Value* sequence) {
 }
 
 void item_type(Inference& in) {
-  const Node* maker =
-      produced_by(in.node().input(0), "SplitToSequence|SequenceConstruct|SequenceInsert");
+  const Node* maker = produced_by(in.node().input(0), Trait::MakesSequence);
   const Value* item = maker ? maker->input(maker->is("SequenceInsert") ? 1 : 0) : nullptr;
   in.out().dtype = item ? item->dtype : DType::Undefined;
 }
@@ -88,9 +87,9 @@ void no_tensor(Inference& in) {
 void has_element(Inference& in) { in.out() = {DType::Bool, Dims()}; }
 
 constexpr ShapeRule kRules[] = {
-    {"Optional OptionalGetElement SequenceConstruct SequenceEmpty SequenceErase SequenceInsert "
-     "SplitToSequence",
-     no_tensor, 0},
+    {Trait::MakesSequence, no_tensor, 0},
+    {"Optional", no_tensor, 0},
+    {"OptionalGetElement", no_tensor, 0},
     {"OptionalHasElement", has_element, 0},
     {"SequenceAt", sequence_at, 0, item_type},
     {"SequenceLength", sequence_length, 0, has_type<DType::Int64>},

@@ -2,132 +2,93 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "ops/resize.hpp"
+#include "ops/window.hpp"
 #include "shape/elements.hpp"
 #include "shape/inference.hpp"
 
 namespace onnx_opt {
 namespace {
 
-/// How a kernel moves along one spatial axis.
-struct Window {
-  /// The kernel's size with its dilation.
-  Dim extent;
-  Dim stride;
-  Dim pad_begin;
-  Dim pad_end;
-  bool pads_to_same = false;
-  bool is_dilated = false;
-};
+using ops::Window;
 
-int64_t entry(const Node& node, std::string_view attribute, size_t index, int64_t fallback) {
-  const Ints* values = node.attribute<Ints>(attribute);
-  return values && !values->empty() ? values->at(index) : fallback;
+/// How far the window can move along spatial axis `axis`.
+Dim travel(const Dim& size, const Window& window, size_t axis) {
+  return size + window.pad_begin(axis) + window.pad_end(axis) - window.extent(axis);
 }
 
-Window window_of(const Inference& in, int64_t axis, const Dim& kernel) {
-  const Node& node = in.node();
-  const std::string auto_pad = node.string_attr("auto_pad", "NOTSET");
-  const int64_t index = axis - 2;
-  const int64_t dilation = entry(node, "dilations", index, 1);
-  Window window{.extent = (kernel - 1) * dilation + 1,
-                .stride = entry(node, "strides", index, 1),
-                .pads_to_same = auto_pad.starts_with("SAME"),
-                .is_dilated = dilation != 1};
-  if (auto_pad != "VALID") {
-    window.pad_begin = entry(node, "pads", index, 0);
-    window.pad_end = entry(node, "pads", index + in.rank(0) - 2, 0);
-  }
-  return window;
+Dim positions(const Dim& size, const Window& window, size_t axis) {
+  const int64_t stride = window.strides[axis];
+  return window.pads_to_same() ? ceil_div(size, stride)
+                               : floor_div(travel(size, window, axis), stride) + 1;
 }
 
-/// How far the window can move.
-Dim travel(const Dim& size, const Window& window) {
-  return size + window.pad_begin + window.pad_end - window.extent;
+/// The size that gives `size` positions, padding included.
+Dim covered_size(const Dim& size, const Window& window, size_t axis) {
+  return (size - 1) * window.strides[axis] + window.extent(axis) + window.output_padding[axis];
 }
 
-Dim positions(const Dim& size, const Window& window) {
-  return window.pads_to_same ? ceil_div(size, window.stride)
-                             : floor_div(travel(size, window), window.stride) + 1;
-}
-
-template <size_t Weights>
 void conv(Inference& in) {
-  if (!in.has_shape(Weights)) return;
+  const size_t weights = ops::weights_input(in.node());
+  if (!in.has_shape(weights)) return;
   if (!in.has_shape(0)) {
-    in.out().shape.emplace(in.unknown_shape(in.rank(Weights))).at(1) = in.dim(Weights, 0);
+    in.out().shape.emplace(in.unknown_shape(in.rank(weights))).at(1) = in.dim(weights, 0);
     return;
   }
-  in.equal(in.dim(0, 1), in.dim(Weights, 1) * in.node().int_attr("group", 1));
-  Dims& shape = in.out().shape.emplace(Dims{in.dim(0, 0), in.dim(Weights, 0)});
-  for (int64_t axis = 2; axis < in.rank(0); ++axis) {
-    const Window window = window_of(in, axis, in.dim(Weights, axis));
-    shape.push_back(positions(in.dim(0, axis), window));
+  const Window window = ops::read_window(in.operands());
+  in.equal(in.dim(0, 1), in.dim(weights, 1) * window.groups);
+  Dims& shape = in.out().shape.emplace(Dims{in.dim(0, 0), in.dim(weights, 0)});
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    shape.push_back(positions(in.shape(0)[axis + 2], window, axis));
     // The kernel must fit at least once.
-    if (!window.pads_to_same) in.require_positive(shape.back());
+    if (!window.pads_to_same()) in.require_positive(shape.back());
   }
 }
 
 void conv_transpose(Inference& in) {
-  const Node& node = in.node();
-  const Ints given = node.ints_attr("output_shape");
-  Dims& shape =
-      in.out().shape.emplace(Dims{in.dim(0, 0), in.dim(1, 1) * node.int_attr("group", 1)});
-  for (int64_t axis = 2; axis < in.rank(0); ++axis) {
-    const Window window = window_of(in, axis, in.dim(1, axis));
-    const Dim& size = in.dim(0, axis);
-    const int64_t extra = entry(node, "output_padding", axis - 2, 0);
-    const Dim unpadded = (size - 1) * window.stride + window.extent + extra;
-    if (!given.empty()) {
-      shape.emplace_back(given.at(given.size() - (in.rank(0) - axis)));
-    } else if (!window.pads_to_same) {
-      shape.push_back(unpadded - window.pad_begin - window.pad_end);
+  const Window window = ops::read_window(in.operands());
+  Dims& shape = in.out().shape.emplace(Dims{in.dim(0, 0), in.dim(1, 1) * window.groups});
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const Dim& size = in.shape(0)[axis + 2];
+    const Dim covered = covered_size(size, window, axis);
+    if (!window.output_shape.empty()) {
+      shape.emplace_back(window.output_shape[axis]);
+    } else if (!window.pads_to_same()) {
+      shape.push_back(covered - window.pad_begin(axis) - window.pad_end(axis));
     } else {
       // Runtimes disagree where reaching the same size needs more than cropping.
-      const bool is_agreed = extra == 0 && provably_le(size * window.stride, unpadded);
-      shape.push_back(is_agreed ? size * window.stride : in.unknown(axis));
+      const Dim same = size * window.strides[axis];
+      const bool is_agreed = window.output_padding[axis] == 0 && provably_le(same, covered);
+      shape.push_back(is_agreed ? same : in.unknown(axis + 2));
     }
   }
 }
 
 /// Absent where the standard and ONNX Runtime disagree.
-std::optional<Dim> pooled_size(const Node& node, const Dim& size, const Window& window) {
-  if (window.pads_to_same && window.is_dilated) return std::nullopt;
+std::optional<Dim> pooled_size(const Node& node, const Dim& size, const Window& window,
+                               size_t axis) {
+  const int64_t stride = window.strides[axis];
+  if (window.pads_to_same() && window.dilations[axis] != 1) return std::nullopt;
   // Division rounds toward zero in some runtimes, where the window does not fit even once.
-  if (!window.pads_to_same && provably_le(travel(size, window), -1)) return std::nullopt;
-  if (window.pads_to_same || node.int_attr("ceil_mode", 0) == 0) return positions(size, window);
-  Dim count = ceil_div(travel(size, window), window.stride) + 1;
+  if (!window.pads_to_same() && provably_le(travel(size, window, axis), -1)) return std::nullopt;
+  if (window.pads_to_same() || !window.ceil_mode) return positions(size, window, axis);
+  Dim count = ceil_div(travel(size, window, axis), stride) + 1;
   // A last window that starts in the padding is dropped, which opset 22 is the first to say.
-  if (provably_le(window.pad_end + window.stride, window.extent)) return count;
-  const Dim started = ceil_div(size + window.pad_begin, window.stride);
+  if (provably_le(window.pad_end(axis) + stride, window.extent(axis))) return count;
+  const Dim started = ceil_div(size + window.pad_begin(axis), stride);
   if (node.opset() >= 22 || provably_le(count, started)) return min_of(count, started);
   return std::nullopt;
 }
 
 void pool(Inference& in) {
-  const Ints kernel = in.node().ints_attr("kernel_shape");
-  Dims shape{in.dim(0, 0), in.dim(0, 1)};
-  for (int64_t axis = 2; axis < in.rank(0); ++axis) {
-    const auto size =
-        pooled_size(in.node(), in.dim(0, axis), window_of(in, axis, kernel.at(axis - 2)));
-    shape.push_back(size ? *size : in.unknown(axis));
+  const Window window = ops::read_window(in.operands());
+  Dims shape = in.shape(0);
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    const auto size = pooled_size(in.node(), shape[axis + 2], window, axis);
+    shape[axis + 2] = size ? *size : in.unknown(axis + 2);
   }
   in.out(0).shape = in.out(1).shape = shape;
-}
-
-void global_pool(Inference& in) {
-  Dims& shape = in.out().shape.emplace(Dims{in.dim(0, 0), in.dim(0, 1)});
-  shape.resize(in.rank(0), 1);
-}
-
-std::optional<std::vector<double>> resize_scales(const Node& node) {
-  if (const auto* listed = node.attribute<std::vector<float>>("scales")) {
-    return std::vector<double>(listed->begin(), listed->end());
-  }
-  const Value* scales = node.input(node.op == "Upsample" || node.opset() < 11 ? 1 : 2);
-  if (!scales || !scales->constant || scales->constant.size() == 0) return std::nullopt;
-  return scales->constant.to_doubles();
 }
 
 std::optional<Dim> scaled_size(const Dim& size, double scale) {
@@ -144,22 +105,16 @@ std::optional<Dim> scaled_size(const Dim& size, double scale) {
 }
 
 void resize(Inference& in) {
-  const Node& node = in.node();
-  Ints axes = node.ints_attr("axes");
-  if (axes.empty()) {
-    axes.resize(in.rank(0));
-    std::iota(axes.begin(), axes.end(), 0);
-  }
-  const bool stretches = node.string_attr("keep_aspect_ratio_policy", "stretch") == "stretch";
-  const bool crops = node.string_attr("coordinate_transformation_mode", "") == "tf_crop_and_resize";
-  const Dims* sizes = in.elements(3);
-  const auto scales = resize_scales(node);
+  const ops::Resize resize = ops::read_resize(in.operands());
+  const bool stretches = resize.aspect_policy == ops::Resize::AspectPolicy::Stretch;
+  const bool crops = resize.alignment == ops::Resize::Alignment::TfCropAndResize;
   Dims& shape = in.out().shape.emplace(in.shape(0));
-  for (size_t index = 0; index < axes.size(); ++index) {
-    const int64_t axis = axis_in(axes[index], in.rank(0));
+  for (size_t index = 0; index < resize.axes.size(); ++index) {
+    const int64_t axis = resize.axes[index];
     std::optional<Dim> size;
-    if (scales && !crops) size = scaled_size(shape[axis], scales->at(index));
-    if (sizes && !sizes->empty() && stretches) size = sizes->at(index);
+    if (resize.scales && !resize.scales->empty() && !crops)
+      size = scaled_size(shape[axis], (*resize.scales)[index]);
+    if (resize.sizes && !resize.sizes->empty() && stretches) size = (*resize.sizes)[index];
     shape[axis] = size ? *size : in.unknown(axis);
   }
 }
@@ -180,12 +135,11 @@ void max_unpool(Inference& in) {
     in.out().shape = given ? *given : in.unknown_shape(in.rank(0));
     return;
   }
-  const Ints kernel = in.node().ints_attr("kernel_shape");
+  const Window window = ops::read_window(in.operands());
   Dims& shape = in.out().shape.emplace(in.shape(0));
-  for (int64_t axis = 2; axis < in.rank(0); ++axis) {
-    const Window window = window_of(in, axis, kernel.at(axis - 2));
-    shape[axis] =
-        (shape[axis] - 1) * window.stride + window.extent - window.pad_begin - window.pad_end;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    Dim& size = shape[axis + 2];
+    size = covered_size(size, window, axis) - window.pad_begin(axis) - window.pad_end(axis);
   }
 }
 
@@ -233,13 +187,12 @@ void short_time_fourier_transform(Inference& in) {
 }
 
 constexpr ShapeRule kRules[] = {
-    {"Conv DeformConv com.microsoft.FusedConv", conv<1>, 0},
-    {"ConvInteger", conv<1>, 0, has_type<DType::Int32>},
-    {"QLinearConv", conv<3>, 0, has_type_of<7>},
+    {Trait::Convolves, conv, 0},
+    {"ConvInteger", conv, 0, has_type<DType::Int32>},
+    {"QLinearConv", conv, 0, has_type_of<7>},
     {"ConvTranspose", conv_transpose, 2},
-    {"AveragePool LpPool MaxPool", pool, 1, has_type<DType::Int64, 1>},
-    {"GlobalAveragePool GlobalLpPool GlobalMaxPool", global_pool},
-    {"Resize Upsample", resize},
+    {Trait::Pools, pool, 1, has_type<DType::Int64, 1>},
+    {Trait::Resizes, resize},
     {"GridSample", grid_sample, 2},
     {"RoiAlign", roi_align, 2},
     {"MaxUnpool", max_unpool},

@@ -1,22 +1,20 @@
-#include "shape/slicing.hpp"
+#include "ops/slice.hpp"
 
-#include <algorithm>
 #include <limits>
 
-#include "ir/operands.hpp"
-#include "shape/inference.hpp"
-
-namespace onnx_opt {
+namespace onnx_opt::ops {
 namespace {
 
 /// Exporters write the largest 32-bit or 64-bit number, or one near it, for "to the end".
 constexpr int64_t kFar = std::numeric_limits<int32_t>::max();
 
-std::optional<Dims> bounds_operand(const Node& slice, std::string_view attribute, size_t index) {
-  if (const auto numbers = ints_operand(slice, attribute, index)) {
-    return Dims(numbers->begin(), numbers->end());
+std::optional<AxisRanges> as_numbers(const Slice& slice) {
+  AxisRanges ranges;
+  for (const auto& [axis, start, end, step] : slice) {
+    if (!start || !start->is_constant() || !end || !end->is_constant() || !step) return {};
+    ranges.push_back({axis, start->offset(), end->offset(), *step});
   }
-  return slice.input(index)->elements;
+  return ranges;
 }
 
 /// `bound` counted from the front and clamped to [low, size + slack].
@@ -37,34 +35,44 @@ std::optional<Dim> position(const Dim& bound, const Dim& size, int64_t low, int6
 
 }  // namespace
 
-std::optional<std::vector<SlicedAxis>> sliced_axes(const Node& slice) {
-  const auto starts = bounds_operand(slice, "starts", 1);
-  const auto ends = bounds_operand(slice, "ends", 2);
-  const auto steps = ints_operand(slice, "steps", 4);
-  auto axes = ints_operand(slice, "axes", 3);
-  if (!axes || !slice.input(0)) return std::nullopt;
+Slice read_slice(const Operands& in) {
+  const int64_t rank = in.rank(0);
+  const auto starts = in.sizes("starts", 1);
+  const auto ends = in.sizes("ends", 2);
+  const auto steps = in.ints("steps", 4);
+  auto axes = in.ints("axes", 3);
+  if (!axes) fail("the axes are computed at run time");
   if (axes->empty()) {
-    const Value* given = slice.input(1);
-    const Dim count = starts ? std::ssize(*starts) : given->shape ? product(*given->shape) : -1;
-    if (!count.is_constant() || count.offset() < 0 || count.offset() > slice.input(0)->rank()) {
-      return std::nullopt;
-    }
-    while (std::ssize(*axes) < count.offset()) axes->push_back(std::ssize(*axes));
+    const Dim count = starts ? std::ssize(*starts) : product(in.shape(1).value_or(Dims{-1}));
+    if (!count.is_constant() || count.offset() < 0 || count.offset() > rank)
+      fail("starts must have at most {} entries", rank);
+    axes = first_axes(count.offset());
   }
   const size_t count = axes->size();
-  if ((starts && starts->size() != count) || (ends && ends->size() != count)) return std::nullopt;
-  if (steps && !steps->empty() && steps->size() != count) return std::nullopt;
+  if ((starts && starts->size() != count) || (ends && ends->size() != count) ||
+      (steps && !steps->empty() && steps->size() != count))
+    fail("starts, ends, axes and steps differ in length");
 
-  std::vector<SlicedAxis> result;
-  for (size_t index = 0; index < count; ++index) {
-    const auto axis = normalized_axis((*axes)[index], slice.input(0)->rank());
-    if (!axis || std::ranges::count(result, *axis, &SlicedAxis::axis) > 0) return std::nullopt;
-    SlicedAxis& sliced = result.emplace_back(SlicedAxis{.axis = *axis});
+  Slice slice;
+  for (const int64_t axis : axes_in(*axes, rank)) {
+    const size_t index = slice.size();
+    SlicedAxis& sliced = slice.emplace_back(SlicedAxis{.axis = axis});
     if (starts) sliced.start = (*starts)[index];
     if (ends) sliced.end = (*ends)[index];
     if (steps) sliced.step = steps->empty() ? 1 : (*steps)[index];
   }
-  return result;
+  return slice;
+}
+
+AxisRanges read_ranges(const Operands& in) {
+  std::optional<AxisRanges> ranges = as_numbers(read_slice(in));
+  if (!ranges) fail("the bounds are computed at run time");
+  return std::move(*ranges);
+}
+
+std::optional<AxisRanges> ranges_of(const Node& slice) {
+  const std::optional<Slice> axes = slice_of(slice);
+  return axes ? as_numbers(*axes) : std::nullopt;
 }
 
 std::optional<SliceRange> range_of(const SlicedAxis& sliced, const Dim& size) {
@@ -82,4 +90,4 @@ std::optional<SliceRange> range_of(const SlicedAxis& sliced, const Dim& size) {
   return SliceRange{.first = *first, .count = ceil_div(length, stride), .end = *end};
 }
 
-}  // namespace onnx_opt
+}  // namespace onnx_opt::ops

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "exec/kernels/families.hpp"
 #include "exec/program.hpp"
 
 namespace onnx_opt {
@@ -104,16 +103,6 @@ std::vector<const KernelTable::Entry*> KernelTable::find(std::string_view full_o
     if (entry.spec.since <= opset && opset <= entry.spec.until) found.push_back(&entry);
   }
   return found;
-}
-
-const KernelTable& kernel_table() {
-  static const KernelTable kTable = [] {
-    KernelTable table;
-    add_tuned_kernels(table);
-    add_general_kernels(table);
-    return table;
-  }();
-  return kTable;
 }
 
 void require_dims(const Tensor& tensor, const Ints& dims, std::string_view what) {

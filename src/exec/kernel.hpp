@@ -71,10 +71,13 @@ struct KernelSpec {
   bool strings_as_ids = false;
 };
 
-/// What flows along an edge: a tensor, a sequence of tensors, or neither (an empty optional).
+/// What flows along an edge: a tensor, a sequence of tensors, a map, or nothing (an empty
+/// optional).
 struct Datum {
   Tensor tensor;
   std::shared_ptr<const std::vector<Tensor>> sequence = nullptr;
+  /// Then `sequence` holds the keys, and their values: a row for each map, in a sequence of maps.
+  bool is_map = false;
 
   explicit operator bool() const { return tensor || sequence; }
 };
@@ -184,9 +187,6 @@ class KernelTable {
 
 /// Every kernel of the program.
 const KernelTable& kernel_table();
-/// Products, convolution, pooling, normalization, attention, the com.microsoft operators and the
-/// float32 fast paths: all that rests on exec/math.
-void add_tuned_kernels(KernelTable& table);
 
 // Checks and shape arithmetic that most kernels need.
 

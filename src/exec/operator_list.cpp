@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "exec/kernels/support.hpp"
+#include "exec/kernels/operands.hpp"
 #include "schema/operators.hpp"
 
 namespace onnx_opt {
@@ -36,7 +36,7 @@ std::string opsets_text(const Row& row) {
 
 std::string types_text(TypeSet types) {
   if (types == TypeSet()) return "function body";
-  if ((types | kPlainTypes) == types) return "any";
+  if ((types | kernels::kPlainTypes) == types) return "any";
   std::vector<std::string> names;
   for (int number = 1; number <= static_cast<int>(DType::Int2); ++number) {
     const auto type = static_cast<DType>(number);

@@ -243,21 +243,27 @@ void Program::reset(Block& block) {
   }
 }
 
-Tensor run_operator(const KernelCall& call, std::string_view op, const std::vector<Tensor>& inputs,
-                    Attributes attributes) {
+std::vector<Tensor> run_operator(const KernelCall& call, std::string_view op,
+                                 const std::vector<Tensor>& inputs, Attributes attributes,
+                                 size_t count) {
   Model model;
   model.scope().set_opset("", 18);
+  model.scope().set_opset(kMicrosoftDomain, 1);
   std::vector<Value*> values;
   std::vector<Datum> data;
   for (const Tensor& input : inputs) {
     values.push_back(input ? model.graph().add_input({.name = "input"}) : nullptr);
     data.push_back({input});
   }
-  const std::string result = "result";
-  const Node* node = model.graph().add_node(op, values, {&result, 1}, std::move(attributes));
+  const std::vector<std::string> names(count, "result");
+  const Node* node = model.graph().add_node(op, values, names, std::move(attributes));
   Program program(call.runtime());
   Step step = program.compile(*node);
-  return Dispatcher(call.runtime(), step).run(std::move(data)).front().tensor;
+  std::vector<Tensor> results;
+  for (Datum& result : Dispatcher(call.runtime(), step).run(std::move(data))) {
+    results.push_back(std::move(result.tensor));
+  }
+  return results;
 }
 
 std::vector<Datum> run_subgraph(const KernelCall& call, std::string_view attribute,

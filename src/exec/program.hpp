@@ -128,9 +128,15 @@ class Program {
   std::unordered_map<const Value*, Slot> slot_of_value_;
 };
 
-/// The first result of a standard operator at opset 18, for a kernel that is made of others.
-Tensor run_operator(const KernelCall& call, std::string_view op, const std::vector<Tensor>& inputs,
-                    Attributes attributes = {});
+/// The first `count` results of another operator (at opset 18, if it is a standard one), for a
+/// kernel that is made of others.
+std::vector<Tensor> run_operator(const KernelCall& call, std::string_view op,
+                                 const std::vector<Tensor>& inputs, Attributes attributes,
+                                 size_t count);
+inline Tensor run_operator(const KernelCall& call, std::string_view op,
+                           const std::vector<Tensor>& inputs, Attributes attributes = {}) {
+  return run_operator(call, op, inputs, std::move(attributes), 1).front();
+}
 
 /// Runs the graph in the calling node's `attribute`.
 std::vector<Datum> run_subgraph(const KernelCall& call, std::string_view attribute,

@@ -35,8 +35,10 @@ class Session {
   explicit Session(const Model& model, const SessionOptions& options = {});
   ~Session();
 
-  /// The graph's outputs, in order (an empty tensor for a sequence). Throws Error, naming the node,
-  /// if the feeds do not fit. Feeds that name no input are ignored.
+  /// The graph's outputs, in order. One that is no tensor is given as the number of its parts,
+  /// which follow after the last output: "y[0]", "y[1]"... of a sequence, "y.keys" and "y.values"
+  /// of a map, and none of an empty optional. Inputs that are no tensors are fed by such parts.
+  /// Throws Error, naming the node, if the feeds do not fit. Feeds that name no input are ignored.
   NamedTensors run(const NamedTensors& feeds, const NodeObserver& observer = {});
 
   // The same run, one node at a time: start(), then step() while next(), then finish().

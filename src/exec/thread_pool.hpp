@@ -12,7 +12,7 @@ class ThreadPool {
   explicit ThreadPool(int threads = 0);
   ~ThreadPool();
 
-  /// Counts the caller.
+  /// Counts the caller, which works alone once the system has refused to start a thread.
   int threads() const { return threads_; }
 
   /// Calls `body(begin, end)` on disjoint ranges that cover [0, count), and returns when all are

@@ -4,7 +4,7 @@
 
 #include "exec/instruction_set.hpp"
 
-namespace onnx_opt {
+namespace onnx_opt::kernels {
 
 // Each is defined by one compilation of vector/build.cpp.
 namespace baseline {
@@ -48,6 +48,6 @@ const Loops<double>& loops<double>() {
   return baseline::kDoubleLoops;
 }
 
-std::string_view instruction_set_name() { return loops<float>().name; }
+}  // namespace onnx_opt::kernels
 
-}  // namespace onnx_opt
+std::string_view onnx_opt::instruction_set_name() { return kernels::loops<float>().name; }

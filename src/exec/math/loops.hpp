@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace onnx_opt {
+namespace onnx_opt::kernels {
 
 /// The rows of a product that are computed together, in registers.
 inline constexpr int64_t kTileRows = 6;
@@ -143,4 +143,4 @@ const Loops<float>& loops<float>();
 template <>
 const Loops<double>& loops<double>();
 
-}  // namespace onnx_opt
+}  // namespace onnx_opt::kernels

@@ -4,9 +4,8 @@
 
 #include "exec/math/loops.hpp"
 #include "exec/math/scratch.hpp"
-#include "exec/thread_pool.hpp"
 
-namespace onnx_opt {
+namespace onnx_opt::kernels {
 namespace {
 
 /// A block of `b` stays in the second-level cache while the rows of `a` pass over it.
@@ -197,4 +196,4 @@ template int64_t packed_count(const Matrix<double>&);
 template void pack(const Matrix<float>&, float*, ThreadPool&);
 template void pack(const Matrix<double>&, double*, ThreadPool&);
 
-}  // namespace onnx_opt
+}  // namespace onnx_opt::kernels

@@ -3,10 +3,9 @@
 #include <cstdint>
 
 #include "exec/math/loops.hpp"
+#include "exec/thread_pool.hpp"
 
-namespace onnx_opt {
-
-class ThreadPool;
+namespace onnx_opt::kernels {
 
 /// A view of a matrix at any alignment. One of the strides is 1.
 template <class T>
@@ -57,4 +56,4 @@ int64_t packed_count(const Matrix<T>& b);
 template <class T>
 void pack(const Matrix<T>& b, T* packed, ThreadPool& threads);
 
-}  // namespace onnx_opt
+}  // namespace onnx_opt::kernels

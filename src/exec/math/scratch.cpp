@@ -2,7 +2,7 @@
 
 #include <vector>
 
-namespace onnx_opt {
+namespace onnx_opt::kernels {
 namespace {
 
 /// Larger blocks are rare, and not worth holding for the life of a thread.
@@ -28,4 +28,4 @@ ScratchBytes::~ScratchBytes() {
   if (block_.size() <= kLargestKept) idle_blocks.push_back(std::move(block_));
 }
 
-}  // namespace onnx_opt
+}  // namespace onnx_opt::kernels

@@ -5,7 +5,7 @@
 
 #include "ir/tensor.hpp"
 
-namespace onnx_opt {
+namespace onnx_opt::kernels {
 
 constexpr int64_t divide_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 constexpr int64_t round_up(int64_t count, int64_t unit) { return divide_up(count, unit) * unit; }
@@ -50,4 +50,4 @@ class Scratch : ScratchBytes {
   T* data() const { return static_cast<T*>(bytes()); }
 };
 
-}  // namespace onnx_opt
+}  // namespace onnx_opt::kernels

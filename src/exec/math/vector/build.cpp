@@ -7,7 +7,7 @@
 #include "exec/math/vector/rows.hpp"
 #include "exec/math/vector/windows.hpp"
 
-namespace onnx_opt::ONNX_OPT_BUILD {
+namespace onnx_opt::kernels::ONNX_OPT_BUILD {
 namespace {
 
 #if defined(EIGEN_VECTORIZE_AVX512)
@@ -52,4 +52,4 @@ extern constinit const Loops<float> kFloatLoops = make_loops<float>();
 extern constinit const Loops<double> kDoubleLoops = make_loops<double>();
 #endif
 
-}  // namespace onnx_opt::ONNX_OPT_BUILD
+}  // namespace onnx_opt::kernels::ONNX_OPT_BUILD

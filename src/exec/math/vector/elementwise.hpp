@@ -4,7 +4,7 @@
 
 #include "exec/math/vector/packet.hpp"
 
-namespace onnx_opt::ONNX_OPT_BUILD {
+namespace onnx_opt::kernels::ONNX_OPT_BUILD {
 
 /// Unlike pmin and pmax, keeps NaN on every instruction set.
 template <class P>
@@ -98,4 +98,4 @@ void combine(Arithmetic operation, const T* a, int64_t a_step, const T* b, int64
   }
 }
 
-}  // namespace onnx_opt::ONNX_OPT_BUILD
+}  // namespace onnx_opt::kernels::ONNX_OPT_BUILD

@@ -5,7 +5,7 @@
 
 #include "exec/math/loops.hpp"
 
-namespace onnx_opt::ONNX_OPT_BUILD {
+namespace onnx_opt::kernels::ONNX_OPT_BUILD {
 
 // Eigen's packet operations: padd, pmul, pmadd (a * b + c), pnmadd (c - a * b), ...
 using namespace Eigen::internal;
@@ -72,4 +72,4 @@ template <class T, class Function, class... Inputs>
   if (i < count) store_first(y + i, function(load_first(inputs + i, count - i)...), count - i);
 }
 
-}  // namespace onnx_opt::ONNX_OPT_BUILD
+}  // namespace onnx_opt::kernels::ONNX_OPT_BUILD

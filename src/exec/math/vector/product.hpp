@@ -2,7 +2,7 @@
 
 #include "exec/math/vector/packet.hpp"
 
-namespace onnx_opt::ONNX_OPT_BUILD {
+namespace onnx_opt::kernels::ONNX_OPT_BUILD {
 
 inline constexpr int64_t kCacheLine = 64;
 
@@ -222,4 +222,4 @@ void pack(const T* b, int64_t depth_stride, int64_t column_stride, int64_t depth
   }
 }
 
-}  // namespace onnx_opt::ONNX_OPT_BUILD
+}  // namespace onnx_opt::kernels::ONNX_OPT_BUILD

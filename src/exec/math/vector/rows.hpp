@@ -5,7 +5,7 @@
 
 #include "exec/math/vector/packet.hpp"
 
-namespace onnx_opt::ONNX_OPT_BUILD {
+namespace onnx_opt::kernels::ONNX_OPT_BUILD {
 
 /// Folds `x` into one packet with `step(total, packet)`, in four independent chains to hide the
 /// latency of a step. `filler` must be an element that changes no total.
@@ -135,4 +135,4 @@ void rotate(const T* x, const T* cos, const T* sin, T* y, int64_t half) {
   map(half, y + half, imaginary, x, x + half, cos, sin);
 }
 
-}  // namespace onnx_opt::ONNX_OPT_BUILD
+}  // namespace onnx_opt::kernels::ONNX_OPT_BUILD

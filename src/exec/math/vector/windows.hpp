@@ -2,7 +2,7 @@
 
 #include "exec/math/vector/packet.hpp"
 
-namespace onnx_opt::ONNX_OPT_BUILD {
+namespace onnx_opt::kernels::ONNX_OPT_BUILD {
 
 /// positions = step(positions, pixels, the tap's weights), along each run.
 template <class T, class Step>
@@ -181,4 +181,4 @@ template <class T>
   }
 }
 
-}  // namespace onnx_opt::ONNX_OPT_BUILD
+}  // namespace onnx_opt::kernels::ONNX_OPT_BUILD

@@ -1,0 +1,214 @@
+// MatMul, Gemm, and their com.microsoft variants.
+
+#include "exec/kernels/products/weights.hpp"
+
+namespace onnx_opt::kernels {
+namespace {
+
+/// A tensor read as a stack of matrices: its last two axes.
+struct Stack {
+  Ints dims;
+  Ints strides;
+
+  int64_t batch_rank() const { return static_cast<int64_t>(dims.size()) - 2; }
+  Ints batch() const { return {dims.begin(), dims.end() - 2}; }
+
+  /// The strides along `target`, to which the batch axes broadcast.
+  Ints batch_strides(const Ints& target) const {
+    Ints result(target.size(), 0);
+    for (int64_t axis = 0; axis < batch_rank(); ++axis) {
+      if (dims[axis] != 1) result[target.size() - batch_rank() + axis] = strides[axis];
+    }
+    return result;
+  }
+
+  template <class T>
+  Matrix<T> matrix(const T* data) const {
+    const int64_t row = batch_rank();
+    return {data, dims[row], dims[row + 1], strides[row], strides[row + 1]};
+  }
+};
+
+/// The operand on one `side` ("A" or "B") of a product, after FusedMatMul's transpositions.
+Stack operand(const KernelCall& call, const std::string& side) {
+  Ints dims = call.input(side == "A" ? 0 : 1).dims();
+  require(!dims.empty(), "{} is a scalar, which cannot be a factor of a matrix product", side);
+  const bool is_vector = dims.size() == 1;
+  if (is_vector) dims.insert(side == "A" ? dims.begin() : dims.end(), 1);
+  Stack stack{dims, strides_of(dims)};
+  if (call.node().attributes.empty()) return stack;
+  const bool moves_batch = call.node().int_attr("transBatch" + side, 0) != 0;
+  require(!moves_batch || (dims.size() >= 3 && call.input(0).rank() == call.input(1).rank()),
+          "transBatch{} needs operands of one rank, 3 or more", side);
+  const bool swaps = call.node().int_attr("trans" + side, 0) != 0 && !is_vector;
+  for (Ints* axes : {&stack.dims, &stack.strides}) {
+    if (moves_batch) std::rotate(axes->begin(), axes->begin() + 1, axes->end() - 1);
+    if (swaps) std::iter_swap(axes->end() - 2, axes->end() - 1);
+  }
+  return stack;
+}
+
+/// A broadcast stack of products, whose results lie one after another.
+template <class T>
+struct Products {
+  Matrix<T> a;
+  Matrix<T> b;
+  Ints batch;
+  Ints a_strides;
+  Ints b_strides;
+  Ints result_dims;
+
+  explicit Products(const KernelCall& call) {
+    const Stack left = operand(call, "A");
+    const Stack right = operand(call, "B");
+    a = left.matrix<T>(nullptr);
+    b = right.matrix<T>(nullptr);
+    if (a.columns != b.rows) {
+      fail("cannot multiply matrices of {} and {}", list_text(left.dims), list_text(right.dims));
+    }
+    result_dims = batch = broadcast_dims(left.batch(), right.batch());
+    if (call.input(0).rank() > 1) result_dims.push_back(a.rows);
+    if (call.input(1).rank() > 1) result_dims.push_back(b.columns);
+    a_strides = left.batch_strides(batch);
+    b_strides = right.batch_strides(batch);
+  }
+
+  int64_t count() const { return element_count(batch); }
+
+  /// Products that share `b` and whose `a` follow each other are one product with more rows.
+  void merge_rows() {
+    while (!batch.empty()) {
+      const bool follows = a.rows == 1
+                               ? a.column_stride == 1
+                               : a_strides.back() == a.rows * a.row_stride && a.column_stride == 1;
+      if (batch.back() != 1) {
+        if (b_strides.back() != 0 || !follows) return;
+        if (a.rows == 1) a.row_stride = a_strides.back();
+        a.rows *= batch.back();
+      }
+      for (Ints* axes : {&batch, &a_strides, &b_strides}) axes->pop_back();
+    }
+  }
+
+  Product<T> at(int64_t index, T* results) const {
+    Product<T> product{a, b, results + index * a.rows * b.columns, b.columns};
+    product.a.data += strided_offset(index, batch, a_strides);
+    product.b.data += strided_offset(index, batch, b_strides);
+    return product;
+  }
+};
+
+template <class T>
+void matmul(KernelCall& call) {
+  Products<T> products(call);
+  T* const y = make_output<T>(call, 0, products.result_dims);
+  if (element_count(products.result_dims) == 0) return;
+  products.a.data = elements<T>(call.input(0));
+  products.merge_rows();
+  const T alpha = call.node().float_attr("alpha", 1);
+
+  const Tensor& raw = call.input(1);
+  if (raw.rank() == 2 && products.batch.empty()) {
+    const Product<T> product{products.a, {}, y, products.b.columns, alpha};
+    const bool transposed = call.node().int_attr("transB", 0) != 0;
+    return multiply_by_input(call, 1, raw.dim(0), raw.dim(1), transposed, product);
+  }
+  // What the session keeps of a matrix is its packed form, so only a stack is kept widened.
+  const Tensor b =
+      raw.rank() == 2 ? widened(call, raw, kDTypeOf<T>) : widened_input(call, 1, kDTypeOf<T>);
+  products.b.data = elements<T>(b);
+  const auto compute = [&](int64_t index, ThreadPool* threads) {
+    Product<T> product = products.at(index, y);
+    product.alpha = alpha;
+    multiply(product, threads);
+  };
+  if (products.count() >= 2 * call.threads().threads()) {
+    const int64_t cost = (products.a.rows / 16 + 1) * products.b.rows * products.b.columns;
+    for_each_index(call, products.count(), cost, [&](int64_t index) { compute(index, nullptr); });
+  } else {
+    for (int64_t index = 0; index < products.count(); ++index) compute(index, &call.threads());
+  }
+}
+
+/// Signed and unsigned products have the same bits, and unsigned ones may wrap.
+void integer_matmul(KernelCall& call) {
+  const DType type = call.input(0).dtype();
+  Products<uint64_t> products(call);
+  products.a.data = call.input(0).values<uint64_t>().data();
+  products.b.data = call.input(1, type).values<uint64_t>().data();
+  Tensor result = call.zeros(type, products.result_dims);
+  uint64_t* const y = writable<uint64_t>(result);
+  const int64_t rows = products.a.rows;
+  const int64_t count = result.size() == 0 ? 0 : products.count() * rows;
+  for_each_index(call, count, products.b.rows * products.b.columns, [&](int64_t index) {
+    const Product<uint64_t> product = products.at(index / rows, y);
+    uint64_t* const sums = product.c + index % rows * product.c_row_stride;
+    for (int64_t k = 0; k < product.b.rows; ++k) {
+      const uint64_t factor = *product.a.at(index % rows, k);
+      for (int64_t j = 0; j < product.b.columns; ++j) sums[j] += factor * *product.b.at(k, j);
+    }
+  });
+  call.set_output(0, std::move(result));
+}
+
+Activation gemm_activation(const Node& node) {
+  using enum Activation::Kind;
+  const std::string name = node.string_attr("activation", "");
+  const auto parameter = [&](std::string_view attribute) {
+    const auto* value = node.attribute<float>(attribute);
+    require(value != nullptr, "the activation {} needs the attribute {}", name, attribute);
+    return *value;
+  };
+  if (name.empty()) return {};
+  if (name == "Relu") return {Relu};
+  if (name == "Tanh") return {Tanh};
+  if (name == "Sigmoid") return {Sigmoid};
+  if (name == "Softplus") return {Softplus};
+  if (name == "Elu") return {Elu, parameter("activation_alpha")};
+  if (name == "LeakyRelu") return {LeakyRelu, parameter("activation_alpha")};
+  if (name == "HardSigmoid") {
+    return {HardSigmoid, parameter("activation_alpha"), parameter("activation_beta")};
+  }
+  fail<Unsupported>("the activation {} is not supported", name);
+}
+
+template <class T>
+void gemm(KernelCall& call) {
+  const Tensor& b = call.input(1);
+  require_rank(call.input(0), 2, "A");
+  require_rank(b, 2, "B");
+  const Products<T> shape(call);
+  const int64_t count = element_count(shape.result_dims);
+  T* const y = make_output<T>(call, 0, shape.result_dims);
+  Product<T> product{shape.a, {}, y, shape.b.columns, call.node().float_attr("alpha", 1)};
+  product.a.data = elements<T>(call.input(0));
+  product.activation = gemm_activation(call.node());
+
+  const T beta = call.node().float_attr("beta", 1);
+  if (const Tensor& c = call.optional_input(2); c && beta != 0) {
+    if (beta == 1 && broadcast_strides(c.dims(), shape.result_dims) == Ints{0, 1}) {
+      product.column_bias = elements<T>(c);
+    } else if (count > 0) {
+      scale_row(elements<T>(expanded(call, c, shape.result_dims)), beta, y, count);
+      product.accumulate = true;
+    }
+  }
+  if (count == 0) return;
+  multiply_by_input(call, 1, b.dim(0), b.dim(1), call.node().int_attr("transB", 0) != 0, product);
+}
+
+}  // namespace
+
+void add_product_kernels(KernelTable& table) {
+  // First, so that narrow integers widen to int64 and not to a float.
+  table.add({.op = "MatMul", .types = kIntegers}, integer_matmul);
+  table.add({.op = "MatMul", .types = kFloats, .raw_inputs = {1}},
+            by_type(matmul<float>, matmul<double>));
+  table.add({.op = "Gemm", .types = kFloats, .raw_inputs = {1}},
+            by_type(gemm<float>, gemm<double>));
+  table.add({.op = "com.microsoft.FusedMatMul", .types = kFloat32, .raw_inputs = {1}},
+            matmul<float>);
+  table.add({.op = "com.microsoft.FusedGemm", .types = kFloat32, .raw_inputs = {1}}, gemm<float>);
+}
+
+}  // namespace onnx_opt::kernels

@@ -86,6 +86,14 @@ std::vector<Datum> run_trip(const KernelCall& call, std::vector<Datum> inputs,
   return results;
 }
 
+/// Whether the body hands on the condition that it was given, or a constant true.
+bool never_stops(const Graph& body) {
+  const Value* condition = body.outputs().front().value;
+  while (const Node* copy = produced_by(condition, "Identity")) condition = copy->input(0);
+  if (condition && condition->constant) return is_true({condition->constant});
+  return body.inputs().size() > 1 && condition == body.inputs()[1].value;
+}
+
 void loop(KernelCall& call) {
   const int64_t max_trips =
       call.has_input(0) ? int_input(call, 0) : std::numeric_limits<int64_t>::max();
@@ -94,6 +102,9 @@ void loop(KernelCall& call) {
                                              : Datum{Tensor::scalar(DType::Bool, 1)}};
   for (size_t index = 2; index < call.input_count(); ++index) state.push_back(call.datum(index));
   std::vector<Series> series = series_after(call, state.size());
+  const int64_t limit = call.runtime().options.max_loop_trips;
+  require(max_trips <= limit || !is_true(state[0]) || !never_stops(body_of(call)),
+          "the loop would not end within {} trips", limit);
 
   for (int64_t trip = 0; trip < max_trips && is_true(state[0]); ++trip) {
     state.insert(state.begin(), {Tensor::from_ints(DType::Int64, {}, {&trip, 1})});

@@ -51,8 +51,32 @@ void check_feed(const Port& port, const Tensor& feed) {
   }
 }
 
+using Feeds = std::unordered_map<std::string_view, const Tensor*>;
+
+/// The name under which a part of a sequence or map is fed or returned.
+std::string part_name(const std::string& whole, size_t index, bool is_map) {
+  return is_map ? whole + (index == 0 ? ".keys" : ".values") : text("{}[{}]", whole, index);
+}
+
+Datum container_from_parts(const std::string& name, const Feeds& feeds) {
+  const bool is_map = feeds.contains(part_name(name, 0, true));
+  std::vector<Tensor> parts;
+  while (!is_map || parts.size() < 2) {
+    const auto part = feeds.find(part_name(name, parts.size(), is_map));
+    if (part == feeds.end()) break;
+    parts.push_back(part->second->aligned());
+  }
+  if (parts.empty()) {
+    fail<Unsupported>("input '{0}' is no tensor: feed '{0}[0]'..., or '{0}.keys' and '{0}.values'",
+                      name);
+  }
+  require(!is_map || (parts.size() == 2 && parts[0].size() == parts[1].size()),
+          "input '{}' needs one value for each key", name);
+  return {.sequence = std::make_shared<std::vector<Tensor>>(std::move(parts)), .is_map = is_map};
+}
+
 std::vector<Datum> bind_inputs(const Graph& graph, const NamedTensors& feeds) {
-  std::unordered_map<std::string_view, const Tensor*> by_name;
+  Feeds by_name;
   for (const NamedTensor& feed : feeds) {
     if (feed.tensor) by_name.emplace(feed.name, &feed.tensor);
   }
@@ -63,10 +87,9 @@ std::vector<Datum> bind_inputs(const Graph& graph, const NamedTensors& feeds) {
       inputs.push_back({*feed->second});
     } else if (port.default_value) {
       inputs.push_back({port.default_value});
-    } else if (port.dtype == DType::Undefined) {
-      fail<Unsupported>("input '{}' is no tensor, and only tensors can be fed", port.name);
     } else {
-      fail("input '{}' is missing", port.name);
+      require(port.dtype == DType::Undefined, "input '{}' is missing", port.name);
+      inputs.push_back(container_from_parts(port.name, by_name));
     }
   }
   return inputs;
@@ -171,10 +194,16 @@ void Session::overwrite(const Value& value, Tensor tensor) {
 NamedTensors Session::finish() {
   require(!next(), "the run is not complete");
   const std::vector<Datum> results = state_->program.leave(state_->main);
-  NamedTensors outputs;
-  for (const Port& port : state_->main.graph->outputs()) {
-    const Tensor& result = results[outputs.size()].tensor;
-    outputs.push_back({port.name, result ? result.aligned() : result});
+  NamedTensors outputs(results.size());
+  for (size_t index = 0; index < results.size(); ++index) {
+    const std::string& name = state_->main.graph->outputs()[index].name;
+    const auto& [tensor, sequence, is_map] = results[index];
+    const size_t parts = sequence ? sequence->size() : 0;
+    outputs[index] = {
+        name, tensor ? tensor.aligned() : Tensor::scalar(DType::Int64, static_cast<double>(parts))};
+    for (size_t part = 0; part < parts; ++part) {
+      outputs.push_back({part_name(name, part, is_map), (*sequence)[part].aligned()});
+    }
   }
   return outputs;
 }

@@ -20,6 +20,8 @@ struct SessionOptions {
   size_t max_tensor_bytes = size_t{16} << 30;
   /// How many times in all one node of the main graph may run loop bodies, nested ones included.
   int64_t max_loop_trips = 1'000'000;
+  /// Called when an If, at any depth, has chosen its branch.
+  std::function<void(const Node& if_node, bool then_taken)> on_branch = {};
 };
 
 /// Called after each node of the main graph, with one tensor for each of its outputs (an empty one

@@ -154,18 +154,44 @@ TEST_CASE("an overwritten result lasts for one run") {
 }
 
 TEST_CASE("limits stop endless loops and huge tensors") {
-  const Model endless = parse_model(R"(
-    g (float[N] x) => (float[N] y) {
-      y = Loop("", "", x) <body = b (int64 i, bool c, float[N] a) => (bool c, float[N] n) { n = Add(a, x) }>
-    })");
-  Session looping(endless, {.max_loop_trips = 50});
-  CHECK_THROWS_WITH(result_of(looping, {1}), ContainsSubstring("did not end within 50 trips"));
+  const auto loop = [](std::string_view condition) {
+    const Model model = parse_model(text(R"(
+      g (float[N] x) => (float[N] y) <int64 trips = {{1000000000}}, bool yes = {{1}}> {{
+        y = Loop(trips, "", x) <body = b (int64 i, bool c, float[N] a) => (bool on, float[N] n) {{
+          on = {}
+          n = Add(a, x) }}>
+      }})",
+                                         condition));
+    Session session(model, {.max_loop_trips = 50});
+    return result_of(session, {1});
+  };
+  CHECK_THROWS_WITH(loop("Identity(c)"), ContainsSubstring("would not end within 50 trips"));
+  CHECK_THROWS_WITH(loop("Identity(yes)"), ContainsSubstring("would not end within 50 trips"));
+  CHECK_THROWS_WITH(loop("Less(i, trips)"), ContainsSubstring("did not end within 50 trips"));
+  CHECK(loop("Not(c)") == Numbers{2});
 
   const Model large =
       parse_model("g (float[N] x) => (float[M] y) <int64[1] n = {1000}> { y = Tile(x, n) }");
   Session tiling(large, {.max_tensor_bytes = 4000});
   CHECK(result_of(tiling, {1}).size() == 1000);
   CHECK_THROWS_WITH(result_of(tiling, {1, 2}), ContainsSubstring("over the limit of 4000 bytes"));
+}
+
+TEST_CASE("sequences and optionals are fed and returned as their parts") {
+  const Model model = parse_model(R"(
+    g (seq(float[N]) s, float[N] x) => (seq(float[N]) y, optional(float[N]) none, float[N] z) {
+      y = SequenceInsert(s, x)
+      none = Optional<type = float[N]>()
+      z = Neg(x)
+    })");
+  Session session(model);
+  std::vector<std::pair<std::string, Numbers>> results;
+  for (const auto& [name, tensor] : session.run({{"s[0]", floats({1, 2})}, {"x", floats({3})}})) {
+    results.emplace_back(name, tensor.to_doubles());
+  }
+  CHECK(results ==
+        decltype(results){{"y", {2}}, {"none", {0}}, {"z", {-3}}, {"y[0]", {1, 2}}, {"y[1]", {3}}});
+  CHECK_THROWS_WITH(result_of(session, {1}), ContainsSubstring("feed 's[0]'"));
 }
 
 TEST_CASE("random draws follow the seed and the result's name") {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "exec/kernels/operands.hpp"
+#include "exec/kernels/support.hpp"
 #include "exec/math/loops.hpp"
 #include "exec/math/product.hpp"
 #include "exec/math/scratch.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "exec/kernels/operands.hpp"
+#include "exec/kernels/support.hpp"
 #include "exec/program.hpp"
 
 namespace onnx_opt::kernels {
@@ -29,7 +29,9 @@ const Graph& body_of(const KernelCall& call) {
 }
 
 void if_then_else(KernelCall& call) {
-  set_outputs(call, run_subgraph(call, is_true(call.datum(0)) ? "then_branch" : "else_branch", {}));
+  const bool taken = is_true(call.datum(0));
+  if (const auto& observer = call.runtime().options.on_branch) observer(call.node(), taken);
+  set_outputs(call, run_subgraph(call, taken ? "then_branch" : "else_branch", {}));
 }
 
 /// Gathers what one output of a body gives on each trip.

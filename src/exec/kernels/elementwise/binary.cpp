@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "exec/in_place.hpp"
-#include "exec/kernels/operands.hpp"
+#include "exec/kernels/support.hpp"
 
 namespace onnx_opt::kernels {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "exec/kernels/operands.hpp"
+#include "exec/kernels/support.hpp"
 
 namespace onnx_opt::kernels {
 namespace {

@@ -5,7 +5,7 @@
 #include <numbers>
 #include <random>
 
-#include "exec/kernels/operands.hpp"
+#include "exec/kernels/support.hpp"
 #include "exec/program.hpp"
 
 namespace onnx_opt::kernels {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "exec/kernels/operands.hpp"
+#include "exec/kernels/support.hpp"
 
 namespace onnx_opt::kernels {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "exec/kernels/operands.hpp"
+#include "exec/kernels/support.hpp"
 
 namespace onnx_opt::kernels {
 namespace {

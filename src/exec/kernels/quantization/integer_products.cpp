@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "exec/kernels/operands.hpp"
 #include "exec/kernels/quantization/quantization.hpp"
+#include "exec/kernels/support.hpp"
 #include "exec/program.hpp"
 
 namespace onnx_opt::kernels {

@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "exec/kernels/operands.hpp"
+#include "exec/kernels/support.hpp"
 
 namespace onnx_opt::kernels {
 namespace {

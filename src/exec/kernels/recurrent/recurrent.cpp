@@ -5,7 +5,7 @@
 #include <cctype>
 #include <cmath>
 
-#include "exec/kernels/operands.hpp"
+#include "exec/kernels/support.hpp"
 #include "exec/math/product.hpp"
 #include "exec/program.hpp"
 

@@ -1,6 +1,6 @@
 // Operators on sequences and optionals.
 
-#include "exec/kernels/operands.hpp"
+#include "exec/kernels/support.hpp"
 #include "exec/program.hpp"
 
 namespace onnx_opt::kernels {

@@ -5,7 +5,7 @@
 #include <complex>
 #include <unsupported/Eigen/FFT>
 
-#include "exec/kernels/operands.hpp"
+#include "exec/kernels/support.hpp"
 #include "exec/program.hpp"
 
 namespace onnx_opt::kernels {

@@ -1,4 +1,4 @@
-#include "exec/kernels/operands.hpp"
+#include "exec/kernels/support.hpp"
 
 #include <algorithm>
 #include <numeric>

@@ -12,7 +12,7 @@ const std::string kNorm = "y = BatchNormalization<epsilon=0.3>(c, gamma, beta, m
 constexpr const char* kImage = "float[n,2,5,5] x, float[2,2,3,3] w_";
 const std::string kPad = "<int64[8] k = {0,0,1,2,0,0,0,1}> p = Pad(x, k) ";
 
-TEST_CASE("fold-batch-norm", "[simplify]") {
+TEST_CASE("fold-batch-norm", "[conv]") {
   // clang-format off
   check_examples("fold-batch-norm", {
     {"Conv in groups", "float[n,4,5,5] x, float[4,2,3,3] w_, float[4] w_b",
@@ -52,7 +52,7 @@ TEST_CASE("fold-batch-norm", "[simplify]") {
   // clang-format on
 }
 
-TEST_CASE("fold-affine", "[simplify]") {
+TEST_CASE("fold-affine", "[conv]") {
   // clang-format off
   check_examples("fold-affine", {
     {"after a Conv", "float[n,2,4,4] x, float[3,2,1,1] w_, float[3,1,1] w_s, float[1,3,1,1] w_t",
@@ -69,7 +69,7 @@ TEST_CASE("fold-affine", "[simplify]") {
   // clang-format on
 }
 
-TEST_CASE("fold-pad", "[simplify]") {
+TEST_CASE("fold-pad", "[conv]") {
   // clang-format off
   check_examples("fold-pad", {
     {"Conv", kImage,

@@ -6,80 +6,9 @@ namespace onnx_opt::testing {
 namespace {
 
 constexpr const char* kTokens = "float[n,s,4] x, float[4,4] w_, float[4] w_b, float[4,3] w_2";
-constexpr const char* kImage = "float[n,64,h,3] x, float[2,64,3,3] w_, float[2] w_b";
-const std::string kConv = "y = Conv<pads=[1,1,1,1]>(r, w_, w_b)";
 
-TEST_CASE("compute-selected", "[arithmetic]") {
-  // clang-format off
-  check_examples("compute-selected", {
-    {"a residual block", kTokens,
-     "h = MatMul(x, w_)  r = Relu(h)  s = Add(r, x)  n = LayerNormalization(s, w_b)  "
-     "y = Gather<axis=1>(n, at0)", "Gather MatMul Relu Add LayerNormalization Squeeze"},
-    {"the last position", kTokens,
-     "h = MatMul(x, w_)  b = Add(h, w_b)  y = Slice(b, m1, imax, i1)", "Slice MatMul Add"},
-    {"a norm whose sum is read", kTokens,
-     "n, \"\", \"\", s = com.microsoft.SkipLayerNormalization(x, x, w_b)  h = MatMul(n, w_)  "
-     "a = Add(h, s)  y = Gather<axis=1>(a, i1)", "Gather SkipLayerNormalization MatMul Add"},
-    {"unfused attention", kTokens,
-     "<int64[4] heads = {0,0,2,2}> r = Reshape(x, heads)  q = Transpose<perm=[0,2,1,3]>(r)  "
-     "k = Transpose<perm=[0,2,3,1]>(r)  s = MatMul(q, k)  p = Softmax(s)  "
-     "y = Gather<axis=2>(p, i1)", "Reshape Transpose Gather Transpose MatMul Softmax"},
-    {"queries and their bias", "float[n,s,4] x, float[n,1,s,s] z",
-     "a = com.microsoft.MultiHeadAttention<num_heads=2>(x, x, x, \"\", \"\", z)  "
-     "y = Gather<axis=1>(a, i1)", "Gather Gather MultiHeadAttention"},
-    {"packed attention", "float[n,s,4] x, int32[n,s] k, float[4,12] w_, float[12] w_b",
-     "a = com.microsoft.Attention<num_heads=2, scale=0.3>(x, w_, w_b, k)  "
-     "y = Gather<axis=1>(a, i1)", "Gather MatMul MatMul MatMul MultiHeadAttention"},
-    {"causal attention", kTokens,
-     "a = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(x, x, x)  "
-     "y = Gather<axis=1>(a, i1)", kUnchanged},
-    {"attention with perhaps no query", kTokens,
-     "a = com.microsoft.MultiHeadAttention<num_heads=2>(x, x, x)  y = Slice(a, i1, i2, i1)",
-     kUnchanged},
-    {"a Softmax over the positions", kTokens,
-     "h = MatMul(x, w_)  p = Softmax<axis=1>(h)  y = Gather<axis=1>(p, at0)", kUnchanged},
-    {.what = "the whole is read too", .inputs = kTokens,
-     .body = "h = MatMul(x, w_)  y = Gather<axis=1>(h, at0)", .ops = kUnchanged,
-     .outputs = "float[] y, float[] h"},
-    {"most positions", kTokens,
-     "h = MatMul(x, w_)  y = Slice(h, i1, imax, i1)", kUnchanged},
-    {"no product to save", kTokens,
-     "h = Relu(x)  y = Gather<axis=1>(h, at0)", kUnchanged},
-  });
-  // clang-format on
-}
-
-/// A Resize with these attributes that doubles the image, and a padded 3x3 Conv.
-std::string upsampling(const std::string& attributes = "") {
-  return "<float[4] k = {1,1,2,2}> r = Resize" + attributes + R"((x, "", k)  )" + kConv;
-}
-
-TEST_CASE("upsample-conv", "[arithmetic]") {
-  // clang-format off
-  check_examples("upsample-conv", {
-    {"for ONNX Runtime", kImage, upsampling(), "Conv DepthToSpace Slice"},
-    {.what = "portable", .inputs = kImage,
-     .body = upsampling(R"(<coordinate_transformation_mode="asymmetric", nearest_mode="floor">)"),
-     .ops = "Conv DepthToSpace Slice", .target = Target::Onnx},
-    {"by sizes", "float[1,64,2,3] x, float[2,64,3,3] w_",
-     R"(<int64[4] k = {1,64,4,6}> r = Resize(x, "", "", k)  y = Conv<auto_pad="SAME_UPPER">(r, w_))",
-     "ConvTranspose", "", 22},
-    {"interpolation", kImage, upsampling(R"(<mode="linear">)"), kUnchanged},
-    {"rounding that shifts the pixels", kImage, upsampling(R"(<nearest_mode="floor">)"), kUnchanged},
-    {"three times the size", kImage, R"(<float[4] k = {1,1,3,3}> r = Resize(x, "", k)  )" + kConv,
-     kUnchanged},
-    {"no padding", kImage, R"(<float[4] k = {1,1,2,2}> r = Resize(x, "", k)  y = Conv(r, w_))",
-     kUnchanged},
-    {"few channels", "float[n,4,3,3] x, float[2,4,3,3] w_, float[2] w_b", upsampling(), kUnchanged,
-     "few-channels"},
-    {.what = "no room", .inputs = kImage, .body = upsampling(), .ops = kUnchanged,
-     .declined = "too-large", .max_growth_bytes = 0},
-  });
-  // clang-format on
-}
-
-TEST_CASE("merge-linear", "[arithmetic]") {
-  // clang-format off
+// clang-format off
+TEST_CASE("merge-linear", "[matmul]") {
   check_examples("merge-linear", {
     {"with biases", kTokens,
      "h = MatMul(x, w_)  b = Add(h, w_b)  y = MatMul(b, w_2)", "MatMul Add"},
@@ -93,13 +22,11 @@ TEST_CASE("merge-linear", "[arithmetic]") {
     {"a padded 1x1 Conv", "float[n,2,5,5] x, float[4,2,3,3] w_, float[4] w_b, float[3,4,1,1] w_2",
      "h = Conv(x, w_, w_b)  y = Conv<pads=[1,1,1,1]>(h, w_2)", kUnchanged},
   });
-  // clang-format on
 }
 
-TEST_CASE("relu-bias", "[arithmetic]") {
+TEST_CASE("relu-bias", "[matmul]") {
   const std::string rest = "r = Relu(a)  g = MatMul(r, w_)  ";
   const std::string block = "h = MatMul(x, w_)  a = Add(w_b, h)  " + rest;
-  // clang-format off
   check_examples("relu-bias", {
     {"a feed-forward block", kTokens, block + "y = Add(g, w_b)", "MatMul Max MatMul Add"},
     {"no second bias", kTokens, block + "y = Add(g, x)", kUnchanged},
@@ -116,11 +43,9 @@ TEST_CASE("relu-bias", "[arithmetic]") {
     {.what = "portable", .inputs = kTokens, .body = block + "y = Add(g, w_b)", .ops = kUnchanged,
      .target = Target::Onnx},
   });
-  // clang-format on
 }
 
-TEST_CASE("merge-value-output", "[arithmetic]") {
-  // clang-format off
+TEST_CASE("merge-value-output", "[matmul]") {
   check_examples("merge-value-output", {
     {"unfused", "float[n,s,s] p, float[n,s,4] x, float[4,4] w_, float[4] w_b, float[4,3] w_2",
      "h = MatMul(x, w_)  v = Add(h, w_b)  c = MatMul(p, v)  y = MatMul(c, w_2)",
@@ -132,11 +57,9 @@ TEST_CASE("merge-value-output", "[arithmetic]") {
     {"a wider output", "float[n,s,s] p, float[n,s,4] x, float[4,4] w_, float[4,9] w_2",
      "v = MatMul(x, w_)  c = MatMul(p, v)  y = MatMul(c, w_2)", kUnchanged},
   });
-  // clang-format on
 }
 
-TEST_CASE("affine-into-conv", "[arithmetic]") {
-  // clang-format off
+TEST_CASE("affine-into-conv", "[matmul]") {
   check_examples("affine-into-conv", {
     {"a normalized image",
      "float[n,3,4,4] x, float[3,1,1] w_m, float[3,1,1] w_s, float[2,3,2,2] w_",
@@ -151,11 +74,9 @@ TEST_CASE("affine-into-conv", "[arithmetic]") {
     {"groups", "float[n,2,4,4] x, float[2,1,1] w_s, float[2,1,2,2] w_",
      "s = Mul(x, w_s)  y = Conv<group=2>(s, w_)", kUnchanged},
   });
-  // clang-format on
 }
 
-TEST_CASE("scale-into-weights", "[arithmetic]") {
-  // clang-format off
+TEST_CASE("scale-into-weights", "[matmul]") {
   check_examples("scale-into-weights", {
     {"after a layer and a Transpose", kTokens,
      "h = MatMul(x, w_)  b = Add(h, w_b)  t = Transpose(b)  y = Div(t, three)",
@@ -172,8 +93,8 @@ TEST_CASE("scale-into-weights", "[arithmetic]") {
      .body = "h = MatMul(x, w_)  r = Relu(h)  g = MatMul(r, w_)  y = Mul(g, three)",
      .ops = kUnchanged, .declined = "too-large", .max_growth_bytes = 0},
   });
-  // clang-format on
 }
+// clang-format on
 
 }  // namespace
 }  // namespace onnx_opt::testing

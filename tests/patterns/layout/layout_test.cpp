@@ -108,43 +108,48 @@ TEST_CASE("unflatten-batch", "[layout]") {
   });
 }
 
-TEST_CASE("fused-matmul", "[matmul]") {
-  const char* inputs = "float[n,4,4] x, float[n,4,4] z";
-  const std::string product = "t = Transpose<perm=[0,2,1]>(z)  m = MatMul(x, t)  ";
-  check_examples("fused-matmul", {
-    {"a Transpose and a Div", inputs, product + "y = Div(m, three)", "FusedMatMul"},
-    {"a scale behind a Transpose", inputs,
-     "s = Mul(half, x)  t = Transpose<perm=[0,2,1]>(s)  y = MatMul(t, z)", "FusedMatMul"},
-    {"a scale behind a Reshape", inputs, "m = MatMul(x, z)  r = Reshape(m, m1)  y = Div(r, two)",
-     "FusedMatMul Reshape"},
-    {"a Transpose of other axes", "float[4,4,4] x", "t = Transpose(x)  y = MatMul(x, t)",
-     kUnchanged},
-    {"a number divided by the product", inputs, "m = MatMul(x, z)  y = Div(two, m)", kUnchanged},
-    {"a vector", "float[4] x, float[4,4] z", "m = MatMul(x, z)  y = Mul(m, two)", kUnchanged},
-    {"a second reader", inputs, "m = MatMul(x, z)  s = Mul(m, two)  y = Add(s, m)", kUnchanged,
-     "shared"},
-    {"a rounded result", inputs, "m = MatMul(x, z)  s = Div(m, three)  y = Floor(s)", kUnchanged,
-     "feeds-rounding"},
-    {"scales that underflow together", inputs,
-     "<float tiny = {1e-30}>  a = Mul(x, tiny)  b = Mul(z, tiny)  y = MatMul(a, b)", kUnchanged,
-     "scale-out-of-range"},
-    {"quantized operands", "int8[4,4] a, int8[4,4] b",
-     "x = DequantizeLinear(a, half)  z = DequantizeLinear(b, half)  t = Transpose(z)  "
-     "y = MatMul(x, t)", kUnchanged, "quantized"},
-    {.what = "float64", .inputs = "double[n,4,4] x, double[n,4,4] z",
-     .body = product + "y = Neg(m)", .ops = kUnchanged, .declined = "element-type",
-     .outputs = "double[] y"},
-    {.what = "portable", .inputs = inputs, .body = product + "y = Div(m, three)",
-     .ops = kUnchanged, .target = Target::Onnx},
+TEST_CASE("cancel-transposes", "[layout]") {
+  check_examples("cancel-transposes", {
+    {"a gate and a bias", "float[n,3,4] x, float[3] w_",
+     "t = Transpose<perm=[0,2,1]>(x)  b = Add(t, w_)  s = Sigmoid(b)  m = Mul(b, s)  "
+     "y = Transpose<perm=[0,2,1]>(m)", "Add Sigmoid Mul"},
+    {"Softmax and Concat", "float[n,3,4] x",
+     "t = Transpose<perm=[1,2,0]>(x)  s = Softmax<axis=0>(t)  c = Concat<axis=1>(s, t)  "
+     "y = Transpose<perm=[2,0,1]>(c)", "Softmax Concat"},
+    {"permutations that merge", "float[n,3,4] x",
+     "t = Transpose<perm=[1,2,0]>(x)  r = Relu(t)  y = Transpose<perm=[1,2,0]>(r)",
+     "Transpose Relu"},
+    {"two for one", "float[n,3] x, float[3,n] z",
+     "t = Transpose(x)  a = Add(t, z)  y = Transpose(a)", "Transpose Add"},
+    {"two for two", "float[n,3] x, float[3,n] z, bool[3,n] c",
+     "t = Transpose(x)  a = Where(c, t, z)  y = Transpose(a)", kUnchanged, "no-gain"},
+    {"an operand of lower rank", "float[n,3] x, float[n] z",
+     "t = Transpose(x)  a = Add(t, z)  y = Transpose(a)", kUnchanged, "ranks-differ"},
+    {"Softmax before opset 13", "float[n,3,4] x",
+     "t = Transpose<perm=[0,2,1]>(x)  s = Softmax<axis=2>(t)  y = Transpose<perm=[0,2,1]>(s)",
+     kUnchanged, "", 11},
   });
 }
 
-TEST_CASE("transpose-last", "[matmul]") {
-  const std::string body = "t = Transpose<perm=[1,0,2]>(x)  y = MatMul(t, w_w)";
-  check_examples("transpose-last", {
-    {.what = "float16", .inputs = "float16[s,n,4] x, float16[4,4] w_w", .body = body,
-     .ops = "MatMul Transpose", .outputs = "float16[] y"},
-    {"float32", "float[s,n,4] x, float[4,4] w_w", body, kUnchanged},
+TEST_CASE("share-transpose", "[layout]") {
+  check_examples("share-transpose", {
+    {"equal permutations", "float[n,3] x, float[n,3] z",
+     "a = Transpose(x)  b = Transpose(z)  y = Sub(a, b)", "Sub Transpose"},
+    {"different ones", "float[3,3,3] x",
+     "a = Transpose(x)  b = Transpose<perm=[1,0,2]>(x)  y = Sub(a, b)", kUnchanged},
+  });
+}
+
+TEST_CASE("keepdims", "[layout]") {
+  check_examples("keepdims", {
+    {"Unsqueeze after a reduction", "float[n,3] x",
+     "r = ReduceSum<keepdims=0>(x, i1)  y = Unsqueeze(r, i1)", "ReduceSum"},
+    {"Squeeze after one", "float[n,3] x",
+     "r = ReduceMax(x, i1)  y = Squeeze(r, i1)", "ReduceMax"},
+    {"Unsqueeze after a Gather", "float[n,3] x",
+     "r = Gather<axis=1>(x, at2)  y = Unsqueeze(r, i1)", "Gather"},
+    {"another axis", "float[n,3] x",
+     "r = ReduceSum<keepdims=0>(x, i1)  y = Unsqueeze(r, i0)", kUnchanged},
   });
 }
 // clang-format on

@@ -27,7 +27,7 @@ bool is_cut_from_input(const Value* value) {
 class UseGatherer {
  public:
   AxisUses gather(const Model& model, const ShapeAnalysis& shapes) {
-    visit_graph(model.graph());
+    visit_graph(model.graph(), shapes);
     is_unconditional_ = true;
     for (const SizeConstraint& proven : shapes.constraints()) adopt(proven);
     return std::move(uses_);
@@ -47,13 +47,15 @@ class UseGatherer {
     }
   }
 
-  void visit_graph(const Graph& graph) {
+  void visit_graph(const Graph& graph, const ShapeAnalysis& shapes) {
+    is_unconditional_ = false;
+    for (const SizeConstraint& proven : shapes.constraints(graph)) adopt(proven);
     for (const Node* node : graph.nodes()) {
       is_unconditional_ = !graph.owner();
       if (has_shape(node->input(0))) visit(*node);
       // The two branches of an If may contradict each other, so only one is heard.
       for (const std::string_view body : {"then_branch", "body"}) {
-        if (const Graph* subgraph = node->graph_attr(body)) visit_graph(*subgraph);
+        if (const Graph* subgraph = node->graph_attr(body)) visit_graph(*subgraph, shapes);
       }
     }
   }

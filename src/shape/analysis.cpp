@@ -2,38 +2,28 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
+#include <set>
+#include <utility>
 
-#include "shape/facts.hpp"
-#include "shape/inference.hpp"
+#include "shape/scope.hpp"
 
 namespace onnx_opt {
 namespace {
 
-/// Real models need fewer than half as many. Stopping early only leaves less proved.
-constexpr int kMaxLearningPasses = 16;
-
-void describe_inputs(const Graph& graph, SizeFacts& facts) {
-  for (const Port& port : graph.inputs()) {
-    if (!port.axes || port.dtype == DType::Undefined) continue;
-    Dims shape;
-    for (const DeclaredAxis& axis : *port.axes) {
-      const auto size = fixed_size(axis);
-      shape.push_back(size ? *size
-                           : facts.resolve(facts.symbols().axis(*port.value, shape.size())));
-    }
-    port.value->shape = std::move(shape);
-  }
-}
-
-/// The sizes of the input axes that bear each name.
-using NamedSizes = std::map<std::string, Dims>;
+/// The sizes of the input axes, by their name and their youngest symbol.
+using NamedSizes = std::map<std::pair<std::string, int64_t>, std::set<Dim>>;
+constexpr int64_t kNoSymbol = -1;
 
 NamedSizes named_input_sizes(const Graph& graph) {
   NamedSizes sizes;
   for (const Port& port : graph.inputs()) {
     if (!port.axes || port.value->rank() != std::ssize(*port.axes)) continue;
     for (size_t axis = 0; axis < port.axes->size(); ++axis) {
-      sizes[(*port.axes)[axis].name].push_back(port.value->dim(axis));
+      const Dim& size = port.value->dim(axis);
+      const std::vector<AtomPtr> symbols = symbols_of(size);
+      const int64_t youngest = symbols.empty() ? kNoSymbol : symbols.back()->number;
+      sizes[{(*port.axes)[axis].name, youngest}].insert(size);
     }
   }
   return sizes;
@@ -42,11 +32,17 @@ NamedSizes named_input_sizes(const Graph& graph) {
 /// Whether `size` is plainly not what the inputs call `name`, as 2*n and n+1 are not n. Where that
 /// is open, the user may know more than the graph shows.
 bool is_misleading(const std::string& name, const Dim& size, const NamedSizes& input_sizes) {
-  const auto found = input_sizes.find(name);
-  if (found == input_sizes.end() || std::ranges::count(found->second, size) > 0) return false;
-  return std::ranges::any_of(found->second, [&](const Dim& named) {
-    return (size - named).is_constant() || exact_div(size, named);
-  });
+  Dims related;
+  const auto add_related = [&](int64_t symbol) {
+    const auto found = input_sizes.find({name, symbol});
+    if (found != input_sizes.end()) std::ranges::copy(found->second, std::back_inserter(related));
+  };
+  add_related(kNoSymbol);
+  for (const AtomPtr& symbol : symbols_of(size)) add_related(symbol->number);
+  return std::ranges::count(related, size) == 0 &&
+         std::ranges::any_of(related, [&](const Dim& named) {
+           return (size - named).is_constant() || exact_div(size, named);
+         });
 }
 
 void describe_port(Port& port, const NamedSizes& input_sizes) {
@@ -69,44 +65,64 @@ void describe_port(Port& port, const NamedSizes& input_sizes) {
 }  // namespace
 
 struct ShapeAnalysis::State {
-  explicit State(Model& analysed) : model(analysed), facts(analysed.graph()) {}
+  explicit State(Model& analysed) : model(analysed), symbols(analysed.graph()) {}
 
-  void pass(Learning learning) {
-    describe_inputs(model.graph(), facts);
-    infer_graph(model.graph(), facts, learning);
+  /// Those around `graph`, outermost first, and its own; as far as they exist.
+  std::vector<ShapeScope*> scopes_of(const Graph& graph) {
+    if (!graph.owner()) return {};
+    std::vector<ShapeScope*> scopes = scopes_of(graph.owner()->graph());
+    ShapeScope* own = (scopes.empty() ? main : *scopes.back()).find(graph);
+    if (own) scopes.push_back(own);
+    return scopes;
   }
 
   Model& model;
-  SizeFacts facts;
+  SymbolTable symbols;
+  ShapeScope main{symbols, nullptr};
+  ShapeScope* current = &main;
 };
 
 ShapeAnalysis::ShapeAnalysis(Model& model) : state_(std::make_unique<State>(model)) {}
 
 ShapeAnalysis::~ShapeAnalysis() = default;
 
-void ShapeAnalysis::run() {
-  for (int pass = 0; pass < kMaxLearningPasses; ++pass) {
-    state_->facts.begin_pass();
-    state_->pass(Learning::Facts);
-    if (!state_->facts.end_pass()) return;
-  }
-  state_->pass(Learning::None);
+ShapeAnalysis::Inside::Inside(ShapeAnalysis& analysis, const Graph& graph)
+    : analysis_(analysis), entered_(analysis.state_->scopes_of(graph)) {
+  for (ShapeScope* scope : entered_) (analysis_.state_->current = scope)->enter();
 }
 
-bool ShapeAnalysis::infer(Node& node) { return infer_node(node, state_->facts, Learning::None); }
+ShapeAnalysis::Inside::~Inside() {
+  for (ShapeScope* scope : std::views::reverse(entered_)) scope->leave();
+  analysis_.state_->current = &analysis_.state_->main;
+}
+
+void ShapeAnalysis::run() { state_->main.infer_main(state_->model.graph()); }
+
+bool ShapeAnalysis::infer(Node& node) { return infer_node(node, *state_->current, Learning::None); }
+
+std::optional<ShapeFault> ShapeAnalysis::fault() const { return state_->main.fault(); }
 
 void ShapeAnalysis::assume_positive(const Dim& size, const std::string& reason) {
-  state_->facts.assume_positive(size, reason);
+  state_->current->facts().assume_positive(size, reason);
 }
 
-std::vector<std::string> ShapeAnalysis::assumptions() const { return state_->facts.assumptions(); }
+std::vector<std::string> ShapeAnalysis::assumptions() const {
+  std::vector<std::string> sentences;
+  state_->main.list_assumptions(sentences);
+  return sentences;
+}
 
 bool ShapeAnalysis::equal_only_by_name(const Dim& size) const {
-  return state_->facts.equal_only_by_name(size);
+  return state_->current->facts().equal_only_by_name(size);
 }
 
 std::vector<SizeConstraint> ShapeAnalysis::constraints() const {
-  return state_->facts.constraints();
+  return state_->main.facts().constraints();
+}
+
+std::vector<SizeConstraint> ShapeAnalysis::constraints(const Graph& subgraph) const {
+  const std::vector<ShapeScope*> scopes = state_->scopes_of(subgraph);
+  return scopes.empty() ? std::vector<SizeConstraint>() : scopes.back()->facts().constraints();
 }
 
 void describe_outputs(Model& model) {

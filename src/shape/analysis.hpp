@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,14 @@ struct SizeConstraint {
   friend auto operator<=>(const SizeConstraint&, const SizeConstraint&) = default;
 };
 
+/// A node that fails on every run, and why.
+struct ShapeFault {
+  const Node* node;
+  std::string reason;
+};
+
+class ShapeScope;
+
 /// Proves each value's dtype, shape and, for small integer tensors, elements, from the graph's
 /// inputs alone. It lives as long as the model is being rewritten and remembers what it learned.
 class ShapeAnalysis {
@@ -39,6 +48,23 @@ class ShapeAnalysis {
   /// be attached. It learns no equality, never throws, and gives the same symbols when repeated.
   bool infer(Node& node);
 
+  /// While it lives, values are described, and infer() and assume_positive() work, with what holds
+  /// whenever `graph` runs. Needs a run() since the last Graph::tidy().
+  class Inside {
+   public:
+    Inside(ShapeAnalysis& analysis, const Graph& graph);
+    Inside(const Inside&) = delete;
+    Inside& operator=(const Inside&) = delete;
+    ~Inside();
+
+   private:
+    ShapeAnalysis& analysis_;
+    std::vector<ShapeScope*> entered_;
+  };
+
+  /// The first node of the main graph that the last run() proved unable to take its inputs' shapes.
+  std::optional<ShapeFault> fault() const;
+
   /// Takes every factor of `size` to be at least 1 from now on, and reports that with `reason`.
   void assume_positive(const Dim& size, const std::string& reason);
   /// What was taken for granted, as sentences for the report.
@@ -51,6 +77,8 @@ class ShapeAnalysis {
   /// What the last run() met and could not build into the inputs' shapes, which are expressions
   /// over the remaining free symbols (ir/dim_terms.hpp has symbols_of and evaluate).
   std::vector<SizeConstraint> constraints() const;
+  /// What must hold besides for `subgraph` to run.
+  std::vector<SizeConstraint> constraints(const Graph& subgraph) const;
 
  private:
   struct State;

@@ -45,14 +45,23 @@ void add_once(std::vector<std::string>& list, std::string item) {
 
 }  // namespace
 
+bool SizeFacts::has_substitutions() const {
+  return !substitutions_.empty() || (outer_ && outer_->has_substitutions());
+}
+
+const Dim* SizeFacts::replacement_for(const Atom& atom) const {
+  const auto found = substitutions_.find(atom.hash);
+  if (found != substitutions_.end()) return &found->second.replacement;
+  return outer_ ? outer_->replacement_for(atom) : nullptr;
+}
+
 Dim SizeFacts::resolve(const Dim& dim, int depth) const {
-  if (dim.is_constant() || substitutions_.empty() || depth > kMaxResolveDepth) return dim;
+  if (dim.is_constant() || !has_substitutions() || depth > kMaxResolveDepth) return dim;
   bool changed = false;
   const Dim result = substitute(dim, [&](const AtomPtr& atom) -> std::optional<Dim> {
-    const auto found = substitutions_.find(atom->hash);
-    if (found == substitutions_.end()) return std::nullopt;
-    changed = true;
-    return found->second.replacement;
+    const Dim* replacement = replacement_for(*atom);
+    changed |= replacement != nullptr;
+    return replacement ? std::optional(*replacement) : std::nullopt;
   });
   return changed ? resolve(result, depth + 1) : result;
 }
@@ -109,6 +118,7 @@ bool SizeFacts::solve(const Dim& zero) {
 void SizeFacts::substitute_for(const AtomPtr& atom, const Dim& replacement) {
   substitutions_.insert({atom->hash, {atom, replacement}});
   if (!atom->operands.empty()) compound_substitutions_.push_back({atom, replacement});
+  if (outer_) equalities_.push_back({atom, replacement});
   learned_ = true;
 
   const Bounds bounds = bounds_of(dim_of(atom));
@@ -135,7 +145,32 @@ void SizeFacts::restate_substitutions() {
 }
 
 void SizeFacts::record(const Dim& nonnegative) {
-  if (!nonnegative.is_constant()) learned_ |= record_nonnegative(resolve(nonnegative));
+  if (nonnegative.is_constant()) return;
+  const Dim fact = resolve(nonnegative);
+  if (outer_) {
+    for (const AtomPtr& symbol : symbols_of(fact))
+      other_side_.try_emplace(symbol, SymbolFacts{symbol->bounds, symbol->nonnegative});
+  }
+  if (!record_nonnegative(fact)) return;
+  learned_ = true;
+  if (outer_) inequalities_.push_back(fact);
+}
+
+void SizeFacts::exchange_bounds() {
+  for (auto& [symbol, other] : other_side_) {
+    std::swap(symbol->bounds, other.bounds);
+    std::swap(symbol->nonnegative, other.nonnegative);
+  }
+}
+
+void SizeFacts::reopen() {
+  substitutions_.clear();
+  compound_substitutions_.clear();
+  other_side_.clear();
+  const Dims inequalities = std::exchange(inequalities_, {});
+  for (const auto& [atom, replacement] : std::exchange(equalities_, {}))
+    require_equal(dim_of(atom), replacement);
+  for (const Dim& fact : inequalities) record(fact);
 }
 
 void SizeFacts::require_at_most(const Dim& a, const Dim& b) { record(b - a); }
@@ -169,6 +204,9 @@ void SizeFacts::require_broadcast(const Dim& left, const Dim& right) {
         provably_le(2, least->operands[0])) {
       require_at_most(size, least->operands[0]);
     }
+    // So does a mask that is cut to the length of the keys. One that is an input may be fed with 1.
+    for (const Dim& limit : least ? least->operands : Dims())
+      meet(limit, size, are_equal, as_atom(limit) != nullptr);
     meet_through(size, other);
   }
   for (const Dim& x : broadcast_operands(a)) {
@@ -254,28 +292,34 @@ bool SizeFacts::end_pass() {
 
 bool SizeFacts::equal_only_by_name(const Dim& size) const {
   const Dim resolved = resolve(size);
-  return std::ranges::any_of(merged_, [&](const Namesakes& pair) {
-    const auto is_in_size = [&](const AtomPtr& symbol) { return contains(resolved, *symbol); };
-    return pair.by_broadcast &&
-           std::ranges::any_of(symbols_of(resolve(dim_of(pair.kept))), is_in_size);
-  });
+  for (const SizeFacts* facts = this; facts; facts = facts->outer_) {
+    const auto is_merged_into_size = [&](const Namesakes& pair) {
+      const auto is_in_size = [&](const AtomPtr& symbol) { return contains(resolved, *symbol); };
+      return pair.by_broadcast &&
+             std::ranges::any_of(symbols_of(resolve(dim_of(pair.kept))), is_in_size);
+    };
+    if (std::ranges::any_of(facts->merged_, is_merged_into_size)) return true;
+  }
+  return false;
+}
+
+bool SizeFacts::rests_on_assumptions() const {
+  return !merged_.empty() || assumes_nonzero_reshape_size_ || !positive_sizes_.empty();
 }
 
 // The sentences do not depend on how far the graph has been rewritten, so the analyses of several
 // rounds give the same ones.
-std::vector<std::string> SizeFacts::assumptions() const {
-  std::vector<std::string> sentences;
+void SizeFacts::list_assumptions(std::vector<std::string>& sentences) const {
   for (const Namesakes& pair : merged_) {
     add_once(sentences, text("the input axes named '{}' are equal where they meet",
                              symbols_.declared_name(*pair.kept)));
   }
   if (assumes_nonzero_reshape_size_) {
-    sentences.emplace_back("no size that is computed for a Reshape is 0, which would copy an axis");
+    add_once(sentences, "no size that is computed for a Reshape is 0, which would copy an axis");
   }
   for (const auto& [size, reason] : positive_sizes_) {
     add_once(sentences, text("{} is at least 1: {}", resolve(size).to_string(), reason));
   }
-  return sentences;
 }
 
 std::vector<SizeConstraint> SizeFacts::constraints() const {
@@ -289,6 +333,9 @@ std::vector<SizeConstraint> SizeFacts::constraints() const {
   };
   for (const auto& [kind, a, b] : constraints_) keep(kind, resolve(a), resolve(b));
   // What was learned no longer shows in the last pass.
+  for (const auto& [atom, replacement] : equalities_) keep(Kind::Equal, dim_of(atom), replacement);
+  for (const Dim& fact : inequalities_) keep(Kind::AtMost, 0, fact);
+  if (outer_) return {kept.begin(), kept.end()};
   for (const auto& [atom, replacement] : compound_substitutions_) {
     keep(Kind::Equal, dim_of(atom), resolve(replacement));
   }

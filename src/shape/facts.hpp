@@ -12,12 +12,13 @@
 
 namespace onnx_opt {
 
-/// What is known about the symbols of a model. An equality is kept as a substitution, and an
-/// inequality in the symbols themselves. The `require` functions state what holds on every run that
-/// succeeds; what may only be assumed waits until nothing more can be proved.
+/// What is known about the symbols while one graph runs. An equality is kept as a substitution, and
+/// an inequality in the symbols themselves. The `require` functions state what holds on every run
+/// that succeeds; what may only be assumed waits until nothing more can be proved.
 class SizeFacts {
  public:
-  explicit SizeFacts(const Graph& main_graph) : symbols_(main_graph) {}
+  /// `outer` holds what is known around a subgraph, and is null for the main graph.
+  SizeFacts(SymbolTable& symbols, const SizeFacts* outer) : symbols_(symbols), outer_(outer) {}
 
   SymbolTable& symbols() { return symbols_; }
   /// `dim` with every known equality applied.
@@ -33,12 +34,18 @@ class SizeFacts {
   void note_reshape_size(const Dim& size, bool zero_is_never_meant);
   void assume_positive(const Dim& size, const std::string& reason);
 
+  /// Enters a subgraph, and learns its facts again in the terms that are now used around it.
+  void reopen();
+  /// Swaps what the symbols hold outside a subgraph and inside it.
+  void exchange_bounds();
+
   void begin_pass();
   /// Whether the pass over the graph that just ended calls for another.
   bool end_pass();
 
   bool equal_only_by_name(const Dim& size) const;
-  std::vector<std::string> assumptions() const;
+  bool rests_on_assumptions() const;
+  void list_assumptions(std::vector<std::string>& sentences) const;
   std::vector<SizeConstraint> constraints() const;
 
  private:
@@ -53,7 +60,14 @@ class SizeFacts {
     Dim replacement;
   };
 
+  struct SymbolFacts {
+    Bounds bounds;
+    Dims nonnegative;
+  };
+
   Dim resolve(const Dim& dim, int depth) const;
+  const Dim* replacement_for(const Atom& atom) const;
+  bool has_substitutions() const;
   bool solve(const Dim& zero);
   void substitute_for(const AtomPtr& atom, const Dim& replacement);
   void restate_substitutions();
@@ -65,13 +79,19 @@ class SizeFacts {
   void merge_namesakes();
   void assume_reshape_sizes();
 
-  SymbolTable symbols_;
+  SymbolTable& symbols_;
+  const SizeFacts* outer_;
   /// By the hash of the atom.
   std::unordered_map<uint64_t, Substitution> substitutions_;
   /// Those for atoms with operands, which later substitutions may respell.
   std::vector<Substitution> compound_substitutions_;
   /// To be merged once nothing more can be proved.
   std::vector<Namesakes> namesakes_;
+
+  // Of a subgraph: all that was learned, in order, and the symbols on the other side of its border.
+  std::vector<Substitution> equalities_;
+  Dims inequalities_;
+  std::map<AtomPtr, SymbolFacts> other_side_;
 
   // Of the current pass.
   bool learned_ = false;

@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 #include "schema/inference.hpp"
-#include "shape/facts.hpp"
+#include "shape/scope.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -141,8 +141,12 @@ std::unordered_set<const Node*> dead_nodes(std::span<Node* const> nodes) {
 
 }  // namespace
 
-Inference::Inference(const Node& node, SizeFacts& facts, Learning learning)
-    : node_(node), facts_(facts), learning_(learning), results_(node.outputs().size() + 1) {}
+Inference::Inference(const Node& node, ShapeScope& scope, Learning learning)
+    : node_(node),
+      scope_(scope),
+      facts_(scope.facts()),
+      learning_(learning),
+      results_(node.outputs().size() + 1) {}
 
 DType Inference::dtype(size_t index) const {
   return has_input(index) ? node_.input(index)->dtype : DType::Undefined;
@@ -187,7 +191,14 @@ Dims Inference::unknown_shape(int64_t rank, size_t output) const {
   return shape;
 }
 
+void Inference::cannot_run(std::string reason) const {
+  if (learning_ == Learning::Facts) scope_.note_fault(node_, std::move(reason));
+}
+
 Dim Inference::equal(const Dim& a, const Dim& b) const {
+  if (a == b) return a;
+  if ((a - b).is_constant())
+    cannot_run(text("the sizes {} and {} must be equal", a.to_string(), b.to_string()));
   if (learning_ == Learning::Facts) facts_.require_equal(a, b);
   const auto weight = [](const Dim& dim) { return dim.terms() ? dim.terms()->weight : 0; };
   return weight(b) < weight(a) ? b : a;
@@ -198,6 +209,11 @@ Dims Inference::broadcast(std::span<const Dim> a, std::span<const Dim> b) const 
   Dims result(a.begin(), a.end());
   for (size_t axis = 0; axis < b.size(); ++axis) {
     Dim& size = result[a.size() - b.size() + axis];
+    // Before opset 7, an attribute says which axes meet.
+    const bool is_fixed =
+        size.is_constant() && b[axis].is_constant() && !node_.find_attribute("axis");
+    if (is_fixed && size != b[axis] && size != 1 && b[axis] != 1)
+      cannot_run(text("{} and {} do not broadcast", dims_text(a), dims_text(b)));
     if (learning_ == Learning::Facts) facts_.require_broadcast(size, b[axis]);
     size = broadcast_of(size, b[axis]);
   }
@@ -205,24 +221,30 @@ Dims Inference::broadcast(std::span<const Dim> a, std::span<const Dim> b) const 
 }
 
 void Inference::require_at_most(const Dim& a, const Dim& b) const {
+  if (a.is_constant() && b.is_constant() && a.offset() > b.offset())
+    cannot_run(text("it needs a size of at least {} and gets {}", a.offset(), b.offset()));
   if (learning_ == Learning::Facts) facts_.require_at_most(a, b);
 }
 
 void Inference::require_positive(const Dim& size) const {
+  if (size.is_constant() && size.offset() < 1)
+    cannot_run(text("an axis of its result would have size {}", size.offset()));
   if (learning_ == Learning::Facts) facts_.require_positive(size);
 }
 
 Dim Inference::divide(const Dim& size, const Dim& divisor) const {
   if (divisor == 0) fail("'{}' divides a size by 0", node_.label());
+  if (size.is_constant() && divisor.is_constant() && !exact_div(size, divisor))
+    cannot_run(text("{} is no multiple of {}", size.offset(), divisor.offset()));
   if (learning_ == Learning::Facts) facts_.require_multiple(size, divisor);
   return floor_div(facts_.resolve(size), facts_.resolve(divisor));
 }
 
-bool infer_node(Node& node, SizeFacts& facts, Learning learning) {
+bool infer_node(Node& node, ShapeScope& scope, Learning learning) {
   for (Value* input : node.inputs()) {
     if (input && input->constant) describe_constant(*input);
   }
-  Inference in(node, facts, learning);
+  Inference in(node, scope, learning);
   try {
     const ShapeRule* rule = rule_for(node);
     rule ? apply(*rule, in) : infer_from_schema(in);
@@ -244,14 +266,14 @@ bool infer_node(Node& node, SizeFacts& facts, Learning learning) {
   return changed;
 }
 
-void infer_graph(const Graph& graph, SizeFacts& facts, Learning learning) {
+void infer_graph(const Graph& graph, ShapeScope& scope, Learning learning) {
   for (Value* constant : graph.constants()) {
     if (constant->constant) describe_constant(*constant);
   }
   const std::vector<Node*> nodes = graph.nodes();
   const std::unordered_set<const Node*> dead = dead_nodes(nodes);
   for (Node* node : nodes)
-    infer_node(*node, facts, dead.contains(node) ? Learning::None : learning);
+    infer_node(*node, scope, dead.contains(node) ? Learning::None : learning);
 }
 
 void same_shape(Inference& in) { in.out().shape = in.shape(0); }

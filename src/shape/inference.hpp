@@ -3,6 +3,7 @@
 // What the shape rules in shape/rules/ are written against.
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -12,6 +13,7 @@
 
 namespace onnx_opt {
 
+class ShapeScope;
 class SizeFacts;
 
 /// Elements are tracked for tensors up to this size.
@@ -28,19 +30,20 @@ struct Inferred {
 enum class Learning {
   /// Nothing: the node is examined on its own, or its results are unused.
   None,
-  /// The node is in a subgraph, which may not run. What it assumes is still reported.
+  /// The node is in a subgraph that keeps no facts of its own. What it assumes is still reported.
   Assumptions,
-  /// The node runs whenever the model does.
+  /// The node runs whenever its graph does.
   Facts,
 };
 
 /// A rule's view of one node. A rule may throw on an invalid node, whose results are then unknown.
 class Inference {
  public:
-  Inference(const Node& node, SizeFacts& facts, Learning learning);
+  Inference(const Node& node, ShapeScope& scope, Learning learning);
 
   const Node& node() const { return node_; }
   ops::Operands operands() const { return ops::Operands(node_); }
+  ShapeScope& scope() const { return scope_; }
   SizeFacts& facts() const { return facts_; }
   Learning learning() const { return learning_; }
 
@@ -69,11 +72,14 @@ class Inference {
   Dims broadcast(std::span<const Dim> a, std::span<const Dim> b) const;
   void require_at_most(const Dim& a, const Dim& b) const;
   void require_positive(const Dim& size) const;
+  /// The node fails on every run.
+  void cannot_run(std::string reason) const;
   /// size / divisor; the node fails unless that is a whole number.
   Dim divide(const Dim& size, const Dim& divisor) const;
 
  private:
   const Node& node_;
+  ShapeScope& scope_;
   SizeFacts& facts_;
   Learning learning_;
   std::vector<Inferred> results_;
@@ -102,9 +108,9 @@ std::span<const ShapeRule> sequence_shape_rules();
 std::span<const ShapeRule> control_flow_shape_rules();
 
 /// Sets the node's results, and says whether they changed.
-bool infer_node(Node& node, SizeFacts& facts, Learning learning);
+bool infer_node(Node& node, ShapeScope& scope, Learning learning);
 /// Infers every node of a graph whose inputs are set.
-void infer_graph(const Graph& graph, SizeFacts& facts, Learning learning);
+void infer_graph(const Graph& graph, ShapeScope& scope, Learning learning);
 
 // Shared by the rules.
 

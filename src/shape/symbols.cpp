@@ -103,7 +103,8 @@ SymbolTable::Entry& SymbolTable::find_or_add(const Value& value, const std::stri
 
 std::string SymbolTable::unused_name(const std::string& stem) {
   std::string name = stem;
-  for (int number = 2; !names_.insert(name).second; ++number) name = text("{}_{}", stem, number);
+  while (!names_.insert(name).second)
+    name = text("{}_{}", stem, ++last_number_.try_emplace(stem, 1).first->second);
   return name;
 }
 

@@ -47,6 +47,7 @@ class SymbolTable {
   std::vector<Entry> entries_;
   std::unordered_map<std::string, size_t> entry_of_slot_;
   std::unordered_set<std::string> names_;
+  std::unordered_map<std::string, int> last_number_;
   int64_t input_axes_ = 0;
 };
 

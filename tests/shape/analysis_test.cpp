@@ -156,9 +156,75 @@ TEST_CASE("shapes through subgraphs", "[shape]") {
     {"float[4] s, float[n,4] x", R"(r, y = Scan(s, x) <num_scan_inputs = 1,
        body = b (float[] p, float[] q) => (float[] u, float[] v) { u = Add(p, q) v = Relu(u) }>)",
      "[n,4]"},
+    // What a branch proves holds for its results, and for nothing else.
+    {"float[n,4] x, float[n,4] z, bool c", R"(y = If(c) <
+       then_branch = t () => (float[] a) { a = Concat<axis=1>(z, x) },
+       else_branch = e () => (float[] b) { b = Concat<axis=1>(z, z) }>)", "[n_2,8]"},
+    {"float[n] x, bool c", R"(r = If(c) <
+       then_branch = t () => (float[] a) { a = Squeeze(x, i0) },
+       else_branch = e () => (float[] b) { b = Identity(half) }> y = Mul(x, r))", "[n]"},
+    {"float[n] x", R"(y = Loop(at0, yes, x) <
+       body = b (int64 i, bool c, float[] v) => (bool d, float[] w) {
+         d = Identity(c) s = Squeeze(v, i0) w = Mul(v, s) }>)", "[n]"},
   });
 }
 // clang-format on
+
+TEST_CASE("a subgraph's facts describe outer values only inside it", "[shape]") {
+  Model model = parse("float[n,m] x, float[n,m] z, bool c", R"(y = If(c) <
+    then_branch = t () => (float[] a) { s = Add(x, z) a, i = TopK(s, i2) },
+    else_branch = e () => (float[] b) { b = Identity(z) }>)");
+  ShapeAnalysis shapes(model);
+  const Value& z = *model.graph().inputs()[1].value;
+  const Node& choice = *model.graph().nodes().back();
+  for (int run = 0; run < 2; ++run) {
+    shapes.run();
+    {
+      const ShapeAnalysis::Inside inside(shapes, *choice.graph_attr("then_branch"));
+      CHECK(described(z) == "[n,m]");
+      CHECK(provably_le(2, z.dim(1)));
+      shapes.assume_positive(z.dim(0), "a test");
+      CHECK(provably_le(1, z.dim(0)));
+    }
+    const ShapeAnalysis::Inside inside(shapes, *choice.graph_attr("else_branch"));
+    CHECK(described(z) == "[n_2,m_2]");
+    for (const Dim& size : *model.graph().inputs()[0].value->shape) CHECK(!provably_le(1, size));
+  }
+  CHECK(shapes.assumptions().size() == 3);
+}
+
+TEST_CASE("the first node that cannot run is named", "[shape]") {
+  const auto fault = [](const char* inputs, const char* nodes) -> std::string {
+    Model model = parse(inputs, nodes);
+    ShapeAnalysis shapes(model);
+    shapes.run();
+    return shapes.fault() ? shapes.fault()->node->op + ": " + shapes.fault()->reason : "";
+  };
+  CHECK(fault("float[n,3] x, float[4,2] w", "a = Relu(x) y = MatMul(a, w)") ==
+        "MatMul: the sizes 3 and 4 must be equal");
+  CHECK(fault("float[3] x, float[4] z", "y = Add(x, z)") == "Add: [3] and [4] do not broadcast");
+  CHECK(fault("float[7] x", "t = Concat<axis=0>(m1, i2) y = Reshape(x, t)") ==
+        "Reshape: 7 is no multiple of 2");
+  CHECK(fault("float[2] x", "y = Gather(x, at2)") ==
+        "Gather: it reads position 2 of an axis of size 2");
+  CHECK(fault("float[1,1,2] x, float[1,1,3] w", "y = Conv(x, w)") ==
+        "Conv: an axis of its result would have size 0");
+  CHECK(fault("float[3] x, float[4] z", "dead = Add(x, z) y = Relu(x)").empty());
+  CHECK(fault("float[0,3] x, float[2,4] z", "y = Concat<axis=0>(x, z)").empty());
+  CHECK(fault("float[3] x, float[4] z, bool c", R"(y = If(c) <
+    then_branch = t () => (float[] a) { a = Add(x, z) },
+    else_branch = e () => (float[] b) { b = Identity(z) }>)")
+            .empty());
+}
+
+TEST_CASE("a mask that is cut to the keys meets them", "[shape]") {
+  Model model = parse("float[n] x, float[m] first, float[m] second", R"(
+    mask = Concat<axis=0>(first, x) keys = Concat<axis=0>(second, x) length = Shape(keys)
+    cut = Slice(mask, i0, length) y = Add(keys, cut))");
+  ShapeAnalysis shapes(model);
+  shapes.run();
+  CHECK(described(*model.graph().outputs()[0].value) == "[n+m]");
+}
 
 TEST_CASE("axes of one name are assumed equal only where nothing proves it", "[shape]") {
   const auto analysed = [](const char* nodes, bool by_name, size_t assumptions) {

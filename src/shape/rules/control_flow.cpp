@@ -1,11 +1,10 @@
-// If, Loop and Scan. A subgraph may not run, so nothing is learned from it, and its own symbols
-// change from one iteration to the next, so none of them leaves it.
+// If, Loop and Scan. A subgraph may not run, so what it proves holds only inside it, and its own
+// symbols change from one iteration to the next, so none of them leaves it.
 
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "shape/facts.hpp"
-#include "shape/inference.hpp"
+#include "shape/scope.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -20,7 +19,19 @@ Graph& subgraph(const Inference& in, std::string_view attribute) {
 }
 
 void infer_body(const Inference& in, const Graph& body) {
-  infer_graph(body, in.facts(), std::min(in.learning(), Learning::Assumptions));
+  in.scope().infer_subgraph(body, in.learning());
+}
+
+/// Last of all: a loop's results must hold even if its body never runs.
+void refine_body(const Inference& in, const Graph& body) {
+  if (in.learning() == Learning::Facts || in.scope().find(body)) infer_body(in, body);
+}
+
+/// Whether `size`, as it is known outside `branch`, comes to `inside` there.
+bool holds_in(const Inference& in, const Graph& branch, const Dim& size, const Dim& inside) {
+  ShapeScope* scope = in.scope().find(branch);
+  return size == inside ||
+         (scope && scope->facts().resolve(size) == scope->facts().resolve(inside));
 }
 
 const Port& port_at(std::span<const Port> ports, size_t index) {
@@ -58,7 +69,12 @@ void if_else(Inference& in) {
     if (!a.shape || a.rank() != b.rank()) continue;
     Dims& shape = result.shape.emplace();
     for (int64_t axis = 0; axis < a.rank(); ++axis) {
-      shape.push_back(a.dim(axis) == b.dim(axis) ? a.dim(axis) : in.unknown(axis, index));
+      if (holds_in(in, *second, a.dim(axis), b.dim(axis))) {
+        shape.push_back(a.dim(axis));
+      } else {
+        const bool is_second = holds_in(in, *first, b.dim(axis), a.dim(axis));
+        shape.push_back(is_second ? b.dim(axis) : in.unknown(axis, index));
+      }
     }
     if (a.elements == b.elements) result.elements = a.elements;
     hide_local_sizes(in, index, *first);
@@ -107,7 +123,8 @@ void infer_iterations(Inference& in, const Graph& body, const Carried& carried) 
               has_shape ? std::optional(in.shape(initial)) : std::nullopt);
   }
   for (bool changed = true; changed;) {
-    infer_body(in, body);
+    // Nothing is learned from shapes that may hold for the first iteration alone.
+    infer_graph(body, in.scope(), std::min(in.learning(), Learning::Assumptions));
     changed = false;
     for (size_t index = 0; index < carried.count; ++index) {
       const Value& next = *port_at(body.outputs(), carried.body_output + index).value;
@@ -152,6 +169,7 @@ void loop(Inference& in) {
     }
     hide_local_sizes(in, index, body);
   }
+  refine_body(in, body);
 }
 
 /// For subgraphs whose inputs have no known shape: Scan before opset 9, and SequenceMap.
@@ -188,6 +206,7 @@ void scan(Inference& in) {
     result.shape->insert(result.shape->begin() + axis, steps ? *steps : in.unknown(axis, index));
     hide_local_sizes(in, index, body);
   }
+  refine_body(in, body);
 }
 
 void unknown_types(Inference& in) {

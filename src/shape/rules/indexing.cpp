@@ -103,6 +103,9 @@ void concat(Inference& in) {
     return value->constant && value->constant.size() == 0;
   };
   const bool all_empty = std::ranges::all_of(in.node().inputs(), is_empty);
+  const bool has_empty = std::ranges::any_of(in.node().inputs(), [](const Value* value) {
+    return !value->constant && value->shape && std::ranges::count(*value->shape, 0) > 0;
+  });
   for (const Value* input : in.node().inputs()) {
     all_known &= input->shape.has_value();
     if (!input->shape) continue;
@@ -118,6 +121,9 @@ void concat(Inference& in) {
     if (input->shape->size() != shape->size()) return;
     for (int64_t other = 0; other < input->rank(); ++other) {
       Dim& size = (*shape)[other];
+      if (other != axis && has_empty && (size - input->dim(other)).is_constant() &&
+          size != input->dim(other))
+        return;
       size = other == axis ? size + input->dim(other) : in.equal(size, input->dim(other));
     }
   }
@@ -131,10 +137,16 @@ void gather(Inference& in) {
   Dims& shape = in.out().shape.emplace(in.shape(0));
   shape.insert(shape.erase(shape.begin() + axis), in.shape(1).begin(), in.shape(1).end());
 
+  auto indices = in.elements(1) ? constants_of(*in.elements(1)) : std::nullopt;
+  if (!indices) return;
+  const std::optional<int64_t> size = in.dim(0, axis).constant();
+  for (const int64_t index : *indices) {
+    if (size && !normalized_axis(index, *size))
+      in.cannot_run(text("it reads position {} of an axis of size {}", index, *size));
+  }
   const Value& data = *in.node().input(0);
   std::optional<Selection> selection = select_all(data);
-  auto indices = selection ? known_ints(in.node().input(1)) : std::nullopt;
-  if (!indices || std::ssize(*indices) > kMaxElements) return;
+  if (!selection) return;
   for (int64_t& index : *indices) index = axis_in(index, in.dim(0, axis).offset());
   (*selection)[axis] = std::move(*indices);
   in.out().elements = take_elements(data, *selection);

@@ -47,7 +47,10 @@ void recurrent(Inference& in) {
   const Node& node = in.node();
   const bool batch_first = node.int_attr("layout", 0) != 0;
   const Dim& steps = in.dim(0, batch_first ? 1 : 0);
-  const Dim& batch = in.dim(0, batch_first ? 0 : 1);
+  Dim batch = in.dim(0, batch_first ? 0 : 1);
+  for (const size_t state : {5, 6}) {
+    if (in.has_shape(state)) batch = in.equal(batch, in.dim(state, batch_first ? 0 : 1));
+  }
   const Dim directions = node.string_attr("direction", "forward") == "bidirectional" ? 2 : 1;
   const Dim hidden =
       node.find_attribute("hidden_size") ? node.int_attr("hidden_size", 0) : in.dim(2, -1);

@@ -4,17 +4,15 @@
 #include <cstring>
 
 #include "ir/operands.hpp"
+#include "ops/traits.hpp"
 #include "patterns/analysis/interval.hpp"
 #include "patterns/analysis/positions.hpp"
-#include "shape/view.hpp"
 
 namespace onnx_opt {
 namespace {
 
 constexpr int kMaxVisits = 64;
 constexpr size_t kMaxEdges = 3;
-constexpr std::string_view kComparisons = "Less|LessOrEqual|Greater|GreaterOrEqual";
-constexpr std::string_view kElementwise = "Where|Cast|Not|Neg|And|Or|Add|Sub|Mul|Equal|Min|Max";
 
 using Result = std::optional<Diagonals>;
 
@@ -109,7 +107,7 @@ double element_of(const Node& node, std::span<const double> x) {
   if (node.is("And|Mul")) return x[0] * x[1];
   if (node.is("Or|Add")) return x[0] + x[1];
   if (node.is("Sub")) return x[0] - x[1];
-  if (node.is("Equal")) return x[0] == x[1];
+  if (node.is("Equal|Xor")) return (x[0] == x[1]) == node.is("Equal");
   return node.is("Min") ? std::ranges::min(x) : std::ranges::max(x);
 }
 
@@ -163,9 +161,9 @@ class Prover {
   }
 
   Result of_result(const Node& node) {
-    if (node.is(kReshapeOps) || node.is("Expand")) return of_operand(node, 0);
-    if (node.is(kComparisons)) return of_comparison(node);
-    if (node.is(kElementwise)) return of_elementwise(node);
+    if (has_trait(node, Trait::Reshapes) || node.is("Expand")) return of_operand(node, 0);
+    if (has_trait(node, Trait::Orders)) return of_comparison(node);
+    if (has_trait(node, Trait::WholeArithmetic)) return of_elementwise(node);
     if (node.is("Trilu")) return of_triangle(node);
     if (node.is("Slice")) return of_slice(node);
     if (node.is("Concat")) return of_concat(node);
@@ -175,7 +173,9 @@ class Prover {
   }
 
   Result of_elementwise(const Node& node) {
-    const size_t needed = node.is("Where") ? 3 : node.is("Cast|Not|Neg|Min|Max") ? 1 : 2;
+    const size_t needed = node.is("Where")                                       ? 3
+                          : has_trait(node, Trait::KeepsShape | Trait::Variadic) ? 1
+                                                                                 : 2;
     std::vector<Diagonals> operands;
     for (size_t index = 0; index < std::max(needed, node.inputs().size()); ++index) {
       const Result operand = of_operand(node, index);

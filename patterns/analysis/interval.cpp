@@ -5,7 +5,7 @@
 #include <cmath>
 #include <unordered_map>
 
-#include "shape/view.hpp"
+#include "ops/traits.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -57,8 +57,7 @@ class Bounder {
 
  private:
   std::optional<Interval> of_result(const Node& node) {
-    if (node.is(kLayoutOps) || node.is("Expand|Tile|Slice|Split|Gather|GatherND|GatherElements"))
-      return of(node.input(0));
+    if (has_trait(node, Trait::MovesData)) return of(node.input(0));
     if (node.is("ConstantOfShape")) {
       const auto* fill = node.attribute<Tensor>("value");
       return fill ? of_tensor(*fill) : Interval{0, 0};
@@ -67,7 +66,7 @@ class Bounder {
     if (node.is("Where")) return either(of(node.input(1)), of(node.input(2)));
     if (node.is("ScatterND") && node.string_attr("reduction", "none") == "none")
       return either(of(node.input(0)), of(node.input(2)));
-    if (node.is("Concat|Min|Max")) {
+    if (node.is("Concat") || has_trait(node, Trait::Extremum)) {
       Interval all = of(node.input(0));
       for (const Value* input : node.inputs()) all = either(all, of(input));
       return all;
@@ -77,7 +76,8 @@ class Bounder {
   }
 
   std::optional<Interval> of_arithmetic(const Node& node) {
-    if (!node.is("Cast|Neg|Add|Sub|Mul") || !is_plain_number(node.output()->dtype))
+    // The other operators of this trait were dealt with, or give no float.
+    if (!has_trait(node, Trait::WholeArithmetic) || !is_plain_number(node.output()->dtype))
       return std::nullopt;
     const Interval a = of(node.input(0)), b = of(node.input(1));
     std::array<double, 4> ends{a.low, a.high, a.low, a.high};

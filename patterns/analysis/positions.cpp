@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "ir/operands.hpp"
-#include "shape/view.hpp"
+#include "ops/slice.hpp"
+#include "ops/traits.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -106,10 +107,10 @@ Result of_result(const Node& node, int depth) {
     if (!start || !step || start->size() != 1 || step->size() != 1 || dims.size() != 1) return {};
     return Positions{start->front(), {dims[0] == 1 ? 0 : step->front()}, dims};
   }
-  if (node.is(kReshapeOps)) return reshaped(find_positions(node.input(0), depth), dims);
+  if (has_trait(node, Trait::Reshapes)) return reshaped(find_positions(node.input(0), depth), dims);
   if (node.is("Expand|Cast")) return broadcast(find_positions(node.input(0), depth), dims);
   if (node.is("Slice")) return sliced(find_positions(node.input(0), depth), node);
-  if (node.is("Add|Sub")) return combined(node, node.is("Add") ? 1 : -1, depth);
+  if (has_trait(node, Trait::Adds)) return combined(node, node.is("Add") ? 1 : -1, depth);
   if (node.is("Mul")) return multiplied(node, depth);
   return std::nullopt;
 }
@@ -161,18 +162,13 @@ std::optional<Dims> symbolic_ints(const Value* value) {
 
 std::optional<Dims> slice_origin(const Node& slice) {
   const Value& data = *slice.input(0);
-  const auto starts = symbolic_ints(slice.input(1));
-  const auto axes = ints_operand(slice, "axes", 3), steps = ints_operand(slice, "steps", 4);
-  if (!data.shape || slice.output()->rank() != data.rank() || !starts || !axes || !steps ||
-      std::ranges::count(*steps, 1) != std::ssize(*steps))
-    return std::nullopt;
+  const std::optional<ops::Slice> axes = ops::slice_of(slice);
+  if (!axes || slice.output()->rank() != data.rank()) return std::nullopt;
   Dims origin(data.rank());
-  for (size_t i = 0; i < starts->size(); ++i) {
-    const auto axis = normalized_axis(i < axes->size() ? (*axes)[i] : i, data.rank());
-    if (!axis) return std::nullopt;
-    const Dim& start = (*starts)[i];
-    origin[*axis] = provably_le(start, -1) ? data.dim(*axis) + start : start;
-    if (!provably_le(0, origin[*axis])) return std::nullopt;
+  for (const auto& [axis, start, end, step] : *axes) {
+    if (!start || step != 1) return std::nullopt;
+    origin[axis] = provably_le(*start, -1) ? data.dim(axis) + *start : *start;
+    if (!provably_le(0, origin[axis])) return std::nullopt;
   }
   return origin;
 }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ir/operands.hpp"
+#include "ops/traits.hpp"
 #include "rewrite/rule.hpp"
 
 namespace onnx_opt::attention {
@@ -105,7 +106,7 @@ bool has_batch_axis(const SoftmaxBlock& block) {
   const Value& context = *block.context.node->output();
   const auto fits = [&](const Value* value) {
     return value->rank() == 4 && value->dim(1) == context.dim(1) &&
-           !value->producer()->is(kReshapeOps);
+           !produced_by(value, Trait::Reshapes);
   };
   return context.rank() == 4 && context.dim(1).is_constant() &&
          std::ranges::all_of(block.path, fits);

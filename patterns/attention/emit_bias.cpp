@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "ops/traits.hpp"
 #include "patterns/analysis/diagonals.hpp"
 #include "patterns/attention/masking.hpp"
 #include "rewrite/emit.hpp"
@@ -94,7 +95,7 @@ bool is_sized_by_graph(const Value& value, int depth = 8) {
   if (value.dim(-1).is_constant() && value.dim(-2).is_constant()) return true;
   const Node* node = value.producer();
   if (!node || depth == 0) return false;
-  if (!node->is("Where|Cast|Not|And|Or|Add|Sub|Mul|Max|Min|Equal|Slice|Unsqueeze")) return true;
+  if (!has_trait(*node, Trait::WholeArithmetic) && !node->is("Slice|Unsqueeze")) return true;
   return diagonals_of(value) || std::ranges::any_of(node->inputs(), [&](const Value* input) {
            return input && input->rank() >= 2 && input->dim(-1) == value.dim(-1) &&
                   input->dim(-2) == value.dim(-2) && is_sized_by_graph(*input, depth - 1);

@@ -11,15 +11,13 @@ namespace onnx_opt::attention {
 namespace {
 
 constexpr size_t kMaxVisited = 96;
-constexpr std::string_view kProducts =
-    "MatMul|Gemm|Einsum|QLinearMatMul|MatMulInteger|com.microsoft.FusedMatMul";
-constexpr std::string_view kQuantization = "QuantizeLinear|DequantizeLinear|DynamicQuantizeLinear";
-// The search passes more than can be fused, so that a block which stays unfused gets a reason.
-constexpr std::string_view kPassable =
-    "Add|Sub|Mul|Div|Where|Cast|Max|Min|Clip|Tanh|Neg|Dropout|Slice|Concat|Pad|Expand|Sum";
+constexpr Trait kQuantization = Trait::Quantizes | Trait::Dequantizes;
 
+// The search passes more than can be fused, so that a block which stays unfused gets a reason.
 bool is_passable(const Node& node) {
-  return node.is(kLayoutOps) || node.is(kPassable) || node.is(kQuantization);
+  return has_trait(node, Trait::Broadcasts | Trait::Clamps | Trait::Casts | Trait::Rearranges |
+                             Trait::Repeats | Trait::Fills | kQuantization) ||
+         node.is("Tanh|Neg") || node.is("Slice|Concat") || node.is("Dropout");
 }
 
 struct Visit {
@@ -50,7 +48,7 @@ std::vector<const Value*> path_from_product(const Value& logits) {
     const Node* node = value.producer();
     if (node && is_passable(*node)) {
       for (const Value* input : node->inputs()) visit(visits, input, i);
-    } else if (node && node->is(kProducts) && node->input(1)) {
+    } else if (node && has_trait(*node, Trait::Product) && node->input(1)) {
       const bool is_full =
           !value.shape || !logits.shape || product(*value.shape) == product(*logits.shape);
       if (is_full && !node->input(1)->constant) return path_from(visits, i);
@@ -64,13 +62,14 @@ std::vector<const Value*> path_from_product(const Value& logits) {
 std::vector<const Value*> path_to_product(const Value& probabilities) {
   std::vector<Visit> visits{{&probabilities, 0}};
   for (size_t i = 0; i < std::min(visits.size(), kMaxVisited); ++i) {
-    if (i > 0 && visits[i].value->producer()->is(kProducts)) {
+    if (i > 0 && produced_by(visits[i].value, Trait::Product)) {
       std::vector<const Value*> path = path_from(visits, i);
       std::ranges::reverse(path);
       return path;
     }
     for (const Use& use : visits[i].value->uses()) {
-      if (is_passable(*use.node) || use.node->is(kProducts)) visit(visits, use.node->output(), i);
+      if (is_passable(*use.node) || has_trait(*use.node, Trait::Product))
+        visit(visits, use.node->output(), i);
     }
   }
   return {};
@@ -78,8 +77,7 @@ std::vector<const Value*> path_to_product(const Value& probabilities) {
 
 std::optional<Outcome> path_objection(std::span<const Value* const> path, const Node& softmax) {
   for (const Value* value : path) {
-    if (value->producer()->is(kQuantization) ||
-        value->producer()->is("QLinearMatMul|MatMulInteger"))
+    if (produced_by(value, kQuantization | Trait::ReadsQuantized))
       return decline("quantized", "'{}' is quantized, which no fused attention reproduces",
                      value->name)
           .advise("leave the two attention products out of quantization, or optimize first");
@@ -104,7 +102,7 @@ bool keeps_rows(const Node& node, bool& swapped) {
   if (from.rank() < 2 || to.rank() < 2) return false;
   if (node.is("Cast"))
     return is_float(from.dtype) && is_float(to.dtype) && bit_width(to.dtype) >= 16;
-  if (node.is(kReshapeOps))
+  if (has_trait(node, Trait::Reshapes))
     return from.dim(-1) == to.dim(-1) && (!swapped || from.dim(-2) == to.dim(-2));
   if (!node.is("Transpose") || permutation_of(node) != swap_last_two(from.rank())) return false;
   swapped = !swapped;
@@ -161,7 +159,7 @@ std::optional<Outcome> read_scores(SoftmaxBlock& block, bool swapped) {
     const Value &before = *block.path[i - 1], &after = *block.path[i];
     const Node& node = *after.producer();
     // The keys may be spread over several axes for a while, as for a bias by rows and columns.
-    if (node.input(0) == &before && node.is(kReshapeOps) && !swapped) continue;
+    if (node.input(0) == &before && has_trait(node, Trait::Reshapes) && !swapped) continue;
     const bool whole_rows = has_whole_rows(after);
     if (node.input(0) == &before && whole_rows && keeps_rows(node, swapped)) continue;
     std::optional<ScoreStep> step = step_of(node, before);

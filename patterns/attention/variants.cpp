@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/traits.hpp"
 #include "patterns/analysis/diagonals.hpp"
 #include "patterns/attention/projection.hpp"
 
@@ -12,8 +13,8 @@ namespace {
 bool involves_diagonals(const Value* value, int depth) {
   if (!value || value->rank() < 2) return false;
   if (const std::optional<Diagonals> form = diagonals_of(*value)) return form->edges.size() == 1;
-  const Node* node =
-      produced_by(value, "Where|And|Or|Add|Mul|Cast|Not|Expand|Slice|Concat|Unsqueeze");
+  const Node* node = produced_by(value, Trait::WholeArithmetic | Trait::MovesData);
+  if (!node) node = produced_by(value, "Concat");
   return node && depth > 0 && std::ranges::any_of(node->inputs(), [&](const Value* input) {
            return involves_diagonals(input, depth - 1);
          });
@@ -32,8 +33,7 @@ bool is_vae_attention(const Attention& a, const Masking& masking) {
 
 bool is_gpt_attention(const Attention& a, const Masking& masking) {
   constexpr int kMaxDepth = 5;
-  if (produced_by(a.query.view(true).source, "RotaryEmbedding|com.microsoft.RotaryEmbedding"))
-    return false;
+  if (produced_by(a.query.view(true).source, Trait::Rotates)) return false;
   return a.cache || std::ranges::any_of(masking.bias_steps, [](const ScoreStep& step) {
            return involves_diagonals(step.operand, kMaxDepth);
          });

@@ -75,8 +75,7 @@ Outcome rebuild_triangle(const Node& node, Patch& patch) {
 Rules triangle_rules() {
   const std::string summary = "Drops a comparison of positions that always has the same answer";
   return {
-      {"constant-mask", summary, op("Less|LessOrEqual|Greater|GreaterOrEqual"), fold_comparison,
-       kExact},
+      {"constant-mask", summary, op(operators_with(Trait::Orders)), fold_comparison, kExact},
       {"constant-mask", summary, op("And"), fold_conjunction, kExact},
       {"causal-mask",
        "Builds a mask that is proved to be a triangle with ConstantOfShape and Trilu",

@@ -13,6 +13,7 @@ namespace rotary {
 namespace {
 
 constexpr int64_t kStandardOpset = 23;
+constexpr std::string_view kContribOperator = "com.microsoft.RotaryEmbedding";
 
 /// The features and their tables, with four axes each.
 struct Operands {
@@ -98,8 +99,8 @@ Outcome emit_rotation(Patch& patch, const Rotation& rotation, const Value& x,
   if (rotation.interleaved) attributes.push_back({"interleaved", int64_t{1}});
   if (rotation.keeps_rest) attributes.push_back({"rotary_embedding_dim", rotation.width});
   if (merges || rotation.keeps_rest) attributes.push_back({"num_heads", operands.size(1).offset()});
-  const Value* fused = patch.add(is_standard ? "RotaryEmbedding" : "com.microsoft.RotaryEmbedding",
-                                 inputs, attributes);
+  const Value* fused =
+      patch.add(is_standard ? "RotaryEmbedding" : kContribOperator, inputs, attributes);
 
   const Dims by_head = view.layout.dims();
   const Layout result = (merges ? heads_split(by_head) : Layout::dense(by_head))
@@ -118,7 +119,7 @@ const Value* table_by_pair(Patch& patch, const Rotation& rotation, const Value* 
 }
 
 std::optional<Outcome> objection(const Patch& patch, const Rotation& rotation) {
-  if (patch.target() == Target::Onnx && patch.opset() < kStandardOpset)
+  if (patch.opset() < kStandardOpset && !patch.target().has(kContribOperator))
     return decline("needs-opset-23", "opset {} has no RotaryEmbedding", patch.opset())
         .advise("pass --opset 23, or use --target onnxruntime");
   const DType type = rotation.source->dtype;

@@ -9,7 +9,7 @@ namespace onnx_opt::rotary {
 namespace {
 
 const Value* before_reshapes(const Value* value) {
-  while (const Node* reshape = produced_by(value, kReshapeOps)) value = reshape->input(0);
+  while (const Node* reshape = produced_by(value, Trait::Reshapes)) value = reshape->input(0);
   return value;
 }
 
@@ -95,7 +95,7 @@ struct Term {
 
 /// All the ways to read `sum` as two terms, in either order.
 std::vector<std::array<Term, 2>> readings_of(const Node* sum) {
-  if (!sum || !sum->is("Add|Sub") || !sum->output()->shape) return {};
+  if (!sum || !has_trait(*sum, Trait::Adds) || !sum->output()->shape) return {};
   const Node *left = produced_by(sum->input(0), "Mul"), *right = produced_by(sum->input(1), "Mul");
   if (!left || !right) return {};
   std::vector<std::array<Term, 2>> readings;
@@ -122,7 +122,7 @@ bool is_rest_of(const Value& rest, const Value& source, int64_t start) {
 /// Where only the first features are rotated, takes in the Concat that appends the others.
 Rotation with_rest(Rotation rotation) {
   const Value* rotated = rotation.result;
-  if (const Node* flatten = private_reader(*rotated, kReshapeOps)) rotated = flatten->output();
+  if (const Node* flatten = private_reader(*rotated, Trait::Reshapes)) rotated = flatten->output();
   const Node* concat = private_reader(*rotated, "Concat");
   if (!concat || concat->inputs().size() != 2 || concat->input(0) != rotated) return rotation;
   const Value* source = rotation.source;

@@ -30,10 +30,8 @@ bool picks_rows(const Node& node) {
     return node.int_attr("batch_dims", 0) == 0 && node.input(1)->rank() >= 1 &&
            provably_le(node.input(1)->dim(-1), last);
   if (node.is("Transpose")) return permutation_of(node).value_or(Ints{-1}).back() == last;
-  const auto axes = node.is("Slice") ? ints_operand(node, "axes", 3) : std::nullopt;
-  return axes && !axes->empty() && std::ranges::none_of(*axes, [&](int64_t axis) {
-           return normalized_axis(axis, last + 1) == last;
-         });
+  const auto axes = node.is("Slice") ? ops::slice_of(node) : std::nullopt;
+  return axes && std::ranges::count(*axes, last, &ops::SlicedAxis::axis) == 0;
 }
 
 class Undoubler {
@@ -80,14 +78,14 @@ class Undoubler {
   }
 
   const Value* of_result(const Node& node, const Dims& half) {
-    if (is_elementwise(node)) return of_elementwise(node);
+    if (has_trait(node, Trait::Elementwise)) return of_elementwise(node);
     const Value* data = node.input(0);
     if (!data || data->rank() < 1) return nullptr;
     if (node.is("Gather") && !picks_rows(node)) {
       const Value* columns = of(node.input(1));
       return columns ? patch_.copy_of(node, {data, columns}).output() : nullptr;
     }
-    const bool reshapes = node.is(kReshapeOps) || node.is("Expand");
+    const bool reshapes = has_trait(node, Trait::Reshapes) || node.is("Expand");
     if (data->dim(-1) != node.output()->dim(-1) || (!reshapes && !picks_rows(node))) return nullptr;
     Inputs inputs = inputs_of(node);
     inputs[0] = of(data);

@@ -42,15 +42,15 @@ bool has_no_hidden_row(const Value& logits, bool swapped) {
 std::vector<const Node*> way_to_context(const Value& probabilities, bool swapped) {
   std::vector<const Node*> nodes;
   const Value* value = &probabilities;
-  const auto take = [&](std::string_view full_ops, size_t index = 0) {
-    const Node* reader = private_reader(*value, full_ops);
+  const auto take = [&](auto operators, size_t index = 0) {
+    const Node* reader = private_reader(*value, operators);
     if (!reader || reader->input(index) != value) return false;
     nodes.push_back(reader);
     value = reader->output();
     return true;
   };
   take("Cast");
-  if (!swapped) take(kReshapeOps);
+  if (!swapped) take(Trait::Reshapes);
   if (value->rank() < 2 || value->dim(-1) != probabilities.dim(-1) || !is_float(value->dtype))
     return {};
   if (take("Transpose")) {
@@ -58,7 +58,7 @@ std::vector<const Node*> way_to_context(const Value& probabilities, bool swapped
     swapped = !swapped;
   }
   if (!take("MatMul", swapped ? 1 : 0)) return {};
-  while (take(kLayoutOps)) continue;
+  while (take(Trait::Rearranges)) continue;
   return nodes;
 }
 

@@ -1,3 +1,4 @@
+#include "ops/reduction.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/rules.hpp"
 
@@ -23,9 +24,9 @@ Outcome merge_fills(const Node& outer, Patch& patch) {
 
 /// The one axis that a reduction works on, if it keeps it with the size 1.
 std::optional<int64_t> kept_reduced_axis(const Node& reduce) {
-  const std::optional<Ints> axes = ints_operand(reduce, "axes", 1);
-  if (reduce.int_attr("keepdims", 1) == 0 || !axes || axes->size() != 1) return std::nullopt;
-  return normalized_axis(axes->front(), reduce.input(0)->rank());
+  const std::optional<ops::Reduction> reduction = ops::reduction_of(reduce);
+  if (!reduction || !reduction->keeps_dims || reduction->axes.size() != 1) return std::nullopt;
+  return reduction->axes.front();
 }
 
 Rule spelled_out_softmax() {

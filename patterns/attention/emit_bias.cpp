@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/error.hpp"
 #include "ops/traits.hpp"
 #include "patterns/analysis/diagonals.hpp"
 #include "patterns/attention/masking.hpp"
@@ -41,7 +40,8 @@ const Value* aligned(Patch& patch, const Attention& a, const ScoreStep& step,
       } else if (axis > 0) {
         size = size * wanted[--axis];
       } else {
-        fail("'{}' does not line up with the heads", operand->name);
+        throw Declined(
+            decline("heads-unaligned", "'{}' does not line up with the heads", operand->name));
       }
     }
     if (product(std::span(own).subspan(begin, end - begin)) != 1) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
 #include "patterns/attention/emitters.hpp"
 #include "patterns/attention/projection.hpp"
 #include "patterns/attention/variants.hpp"
@@ -103,7 +102,7 @@ Outcome emit_grouped(Patch& patch, const Attention& a, const Masking& masking) {
   const Layout& by_query_head = sources.query.layout;
   const auto query =
       by_query_head.reshaped({by_query_head.dims().front(), a.key_heads(), rows, a.head_size});
-  if (!query) fail("the query heads do not fall into groups");
+  if (!query) return decline("heads-unaligned", "the query heads do not fall into groups");
 
   Inputs inputs = emit_rearranged(patch, a, sources, heads_merged(*query), false);
   inputs.insert(inputs.end(), {nullptr, emit_bias(patch, a, masking, true)});

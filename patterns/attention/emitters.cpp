@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "base/error.hpp"
 #include "ir/dim_terms.hpp"
 #include "rewrite/emit.hpp"
 #include "rewrite/emit_view.hpp"
@@ -47,7 +46,8 @@ Outcome replace_context(Patch& patch, const Attention& a, const Value* fused,
   const Value& context = *a.block.context.node->output();
   const Layout oriented = a.block.context_swapped ? by_head.transposed({0, 1, 3, 2}) : by_head;
   const std::optional<Layout> layout = oriented.reshaped(*context.shape);
-  if (!layout) fail("'{}' does not line up with the heads", context.name);
+  if (!layout)
+    return decline("heads-unaligned", "'{}' does not line up with the heads", context.name);
   const Rearranged end = follow_layout(context, *layout);
   fused = emit_scaled(patch, emit_cast(patch, fused, context.dtype), a.block.context.scale);
   return patch.replace(end.value, emit_layout(patch, fused, end.layout));

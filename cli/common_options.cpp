@@ -1,9 +1,9 @@
 #include "cli/common_options.hpp"
 
-#include <unistd.h>
-
 #include <cstdint>
 #include <limits>
+
+#include "os/descriptor.hpp"
 
 namespace onnx_opt::cli {
 namespace {
@@ -13,7 +13,7 @@ constexpr int kMostThreads = 1024;
 /// Tells one more `name:sizes` after an option from the model's path.
 bool is_assignment(const std::string& argument) {
   return argument.find_first_of(":=[") != std::string::npos && !argument.ends_with(".onnx") &&
-         !argument.starts_with('-') && access(argument.c_str(), F_OK) != 0;
+         !argument.starts_with('-') && !path_exists(argument);
 }
 
 }  // namespace

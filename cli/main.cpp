@@ -1,6 +1,3 @@
-#include <malloc.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -11,6 +8,7 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "os/memory.hpp"
 #include "os/output_file.hpp"
 
 namespace onnx_opt::cli {
@@ -44,7 +42,7 @@ std::string other_commands_text() {
 
 /// Otherwise `onnx-opt dif a.onnx b.onnx` would complain of a missing model named dif.
 void reject_misspelt_command(const std::string& word) {
-  if (word.find_first_of("./-") != std::string::npos || access(word.c_str(), F_OK) == 0) return;
+  if (word.find_first_of("./-") != std::string::npos || path_exists(word)) return;
   std::vector<std::string> names;
   for (const Command& command : kCommands) names.emplace_back(command.name);
   fail("'{}' is neither a file nor a command. {}", word, name_advice(word, names));
@@ -75,14 +73,7 @@ ExitStatus dispatch(std::vector<std::string> arguments) {
 
 int main(int count, char** arguments) {
   using namespace onnx_opt::cli;
-#ifdef M_MXFAST
-  // glibc's fast bins scatter the nodes of a large graph over the heap, which slows every pass.
-  mallopt(M_MXFAST, 0);
-  // Left to itself, glibc comes to serve weights from the heap, where a small allocation in each
-  // freed block keeps the next weight from fitting. Setting one threshold freezes the other too.
-  mallopt(M_MMAP_THRESHOLD, 1 << 20);
-  mallopt(M_TRIM_THRESHOLD, 16 << 20);
-#endif
+  onnx_opt::tune_allocator();
   onnx_opt::remove_temporary_files_on_signals();
   try {
     return static_cast<int>(dispatch({arguments + 1, arguments + count}));

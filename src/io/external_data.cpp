@@ -72,12 +72,12 @@ std::string DataFiles::path_of(const std::string& location) const {
   return !error && fs::exists(beside_target, error) ? beside_target : beside_name;
 }
 
-std::shared_ptr<const MappedFile> DataFiles::map(const std::string& location) {
+std::shared_ptr<const FileStorage> DataFiles::map(const std::string& location) {
   if (const auto found = files_.find(location); found != files_.end()) return found->second;
   const std::string path = path_of(location);
-  std::shared_ptr<const MappedFile> file;
+  std::shared_ptr<const FileStorage> file;
   try {
-    file = MappedFile::open(path);
+    file = std::make_shared<FileStorage>(MappedFile::open(path));
   } catch (const Error& error) {
     fail("its data file {} cannot be read: {}. Copy or download it along with the model", path,
          error.what());

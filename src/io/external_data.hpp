@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "io/file_storage.hpp"
 #include "io/wire.hpp"
-#include "os/mapped_file.hpp"
 
 namespace onnx_opt {
 
@@ -32,10 +32,10 @@ class DataFiles {
 
  private:
   std::string path_of(const std::string& location) const;
-  std::shared_ptr<const MappedFile> map(const std::string& location);
+  std::shared_ptr<const FileStorage> map(const std::string& location);
 
   std::string model_path_;
-  std::unordered_map<std::string, std::shared_ptr<const MappedFile>> files_;
+  std::unordered_map<std::string, std::shared_ptr<const FileStorage>> files_;
   std::map<std::string, uint64_t> sizes_;
 };
 

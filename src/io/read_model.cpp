@@ -18,7 +18,7 @@ bool holds_plain_bytes(const WireField& field) {
 }
 
 /// Copies a serialized TensorProto, with a reference into `file` in place of its data.
-void cut_out_data(Bytes message, const std::shared_ptr<const MappedFile>& file,
+void cut_out_data(Bytes message, const std::shared_ptr<const FileStorage>& file,
                   TensorTable& tensors, Rope& result) {
   std::string description;
   std::vector<Bytes> data;
@@ -39,7 +39,7 @@ void cut_out_data(Bytes message, const std::shared_ptr<const MappedFile>& file,
   file->release(message);
 }
 
-void parse_without_weights(const std::shared_ptr<const MappedFile>& file, TensorTable& tensors,
+void parse_without_weights(const std::shared_ptr<const FileStorage>& file, TensorTable& tensors,
                            onnx::ModelProto& proto) {
   const Rope skeleton = rewrite_tensors(
       file->bytes(), kLargestCopiedTensor,
@@ -67,9 +67,9 @@ void parse_without_weights(const std::shared_ptr<const MappedFile>& file, Tensor
        error.what());
 }
 
-std::shared_ptr<const MappedFile> map_model(const std::string& path) {
+std::shared_ptr<const FileStorage> map_model(const std::string& path) {
   try {
-    return MappedFile::open(path);
+    return std::make_shared<FileStorage>(MappedFile::open(path));
   } catch (const Error& error) {
     fail("{}. Give the path of a readable .onnx file", error.what());
   }

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "ir/tensor.hpp"
+#include "os/scratch.hpp"
 
 namespace onnx_opt {
 
@@ -16,18 +18,16 @@ class SpillStore {
 
   /// The file goes in `folder`, best the output's, since /tmp is often memory; if that is empty or
   /// unwritable, in $TMPDIR or /var/tmp. The first `resident_bytes` stay in memory.
-  explicit SpillStore(std::string folder = {}, uint64_t resident_bytes = kDefaultResidentBytes);
-  ~SpillStore();
+  explicit SpillStore(std::string folder = {}, uint64_t resident_bytes = kDefaultResidentBytes)
+      : folder_(std::move(folder)), resident_bytes_left_(resident_bytes) {}
 
   /// An equal tensor. It is the same one if it is small or mapped, or if the disk has no room.
   Tensor store(const Tensor& tensor);
 
  private:
-  struct File;
-
   std::string folder_;
   uint64_t resident_bytes_left_;
-  std::shared_ptr<File> file_;
+  std::optional<ScratchFile> file_;
 };
 
 }  // namespace onnx_opt

@@ -22,6 +22,8 @@ bool Descriptor::close() { return number_ < 0 || ::close(std::exchange(number_, 
 
 std::string system_error_text() { return std::strerror(errno); }
 
+bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
 std::string folder_of(const std::string& path) {
   const size_t slash = path.rfind('/');
   return slash == std::string::npos ? "." : path.substr(0, std::max<size_t>(slash, 1));

@@ -39,6 +39,7 @@ class Descriptor {
 
 /// errno in words.
 std::string system_error_text();
+bool path_exists(const std::string& path);
 /// The folder that holds `path`: "." for a bare name.
 std::string folder_of(const std::string& path);
 

@@ -60,7 +60,7 @@ std::string proc_path(const Descriptor& file) { return text("/proc/self/fd/{}", 
 Descriptor open_nameless([[maybe_unused]] const std::string& folder) {
 #ifdef O_TMPFILE
   Descriptor file(open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
-  if (file && access(proc_path(file).c_str(), F_OK) == 0) return file;
+  if (file && path_exists(proc_path(file))) return file;
 #endif
   return Descriptor();
 }

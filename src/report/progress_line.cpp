@@ -1,11 +1,10 @@
-#include <unistd.h>
-
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 
 #include "base/text.hpp"
+#include "os/standard_streams.hpp"
 #include "report/escape.hpp"
 #include "report/terminal.hpp"
 
@@ -23,21 +22,21 @@ constexpr std::chrono::milliseconds kLogInterval{2000};
 
 struct ProgressLine::State {
   explicit State(std::FILE* target)
-      : stream(target), is_terminal(isatty(fileno(target)) != 0), thread([this] { run(); }) {}
+      : stream(target), redraws(is_terminal(target)), thread([this] { run(); }) {}
 
   void run() {
     std::unique_lock lock(mutex);
     auto pause = kQuietStart;
     while (!wake.wait_for(lock, pause, [this] { return is_finished; })) {
       show();
-      pause = is_terminal ? kTerminalInterval : kLogInterval;
+      pause = redraws ? kTerminalInterval : kLogInterval;
     }
-    if (is_terminal) redraw("");
+    if (redraws) redraw("");
   }
 
   void show() {
     if (step.empty()) return;
-    if (is_terminal) {
+    if (redraws) {
       const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - start);
       const std::string line = text("[{} s] {}", seconds.count(), step);
       const int width = style_of(stream).width;
@@ -61,7 +60,7 @@ struct ProgressLine::State {
   }
 
   std::FILE* stream;
-  bool is_terminal;
+  bool redraws;
   Clock::time_point start = Clock::now();
   std::mutex mutex;
   std::condition_variable wake;

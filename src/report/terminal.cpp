@@ -1,13 +1,11 @@
 #include "report/terminal.hpp"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 
 #include "base/text.hpp"
+#include "os/standard_streams.hpp"
 #include "report/escape.hpp"
 #include "report/utf8.hpp"
 
@@ -50,9 +48,8 @@ size_t fitting_bytes(std::string_view content, int width) {
 
 TextStyle style_of(std::FILE* stream) {
   TextStyle style;
-  if (isatty(fileno(stream)) != 0) {
-    winsize size{};
-    if (ioctl(fileno(stream), TIOCGWINSZ, &size) == 0) style.width = size.ws_col;
+  if (is_terminal(stream)) {
+    style.width = terminal_columns(stream);
     style.colour = environment("NO_COLOR").empty() && environment("TERM") != "dumb";
   }
   const long columns = std::strtol(std::string(environment("COLUMNS")).c_str(), nullptr, 10);

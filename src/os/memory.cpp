@@ -1,0 +1,18 @@
+#include "os/memory.hpp"
+
+#include <malloc.h>
+
+namespace onnx_opt {
+
+void tune_allocator() {
+#ifdef M_MXFAST
+  // glibc's fast bins scatter the nodes of a large graph over the heap, which slows every pass.
+  mallopt(M_MXFAST, 0);
+  // Left to itself, glibc comes to serve weights from the heap, where a small allocation in each
+  // freed block keeps the next weight from fitting. Setting one threshold freezes the other too.
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+#endif
+}
+
+}  // namespace onnx_opt

@@ -38,8 +38,8 @@ set(onnx_libraries ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 # Each layer names the layers it may use, so a wrong-way include does not link.
 add_layer(base src/base USES fmt::fmt)
 add_layer(ir src/ir USES base PRIVATE PkgConfig::XXHASH)
-add_layer(os src/os USES ir)
-add_layer(io src/io USES os PRIVATE ${onnx_libraries} PkgConfig::LIBZIP PkgConfig::XXHASH)
+add_layer(os src/os USES base)
+add_layer(io src/io USES os ir PRIVATE ${onnx_libraries} PkgConfig::LIBZIP PkgConfig::XXHASH)
 add_layer(schema src/schema USES io PRIVATE ${onnx_libraries})
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   # Under ThreadSanitizer protobuf's messages gain a field, which the prebuilt libonnx lacks.

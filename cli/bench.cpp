@@ -21,6 +21,7 @@ ExitStatus bench_command(CommandLine& line) {
       "Timed runs of each model (default: a second's worth, and at least 5)");
   add_shape_options(line, options.feeds);
   add_feed_options(line, options.feeds);
+  add_links_option(line, options.links);
   add_threads_option(line, options.threads);
   add_report_option(line, options.reports);
   add_quiet_option(line, quiet);

@@ -119,7 +119,12 @@ void CommandLine::optional_positional(const std::string& name, std::string& valu
 }
 
 void CommandLine::flag(const std::string& names, bool& value, const std::string& help) {
-  state_->app.add_flag_callback(names, [&value] { value = true; }, help)->group(state_->section);
+  flag(names, [&value] { value = true; }, help);
+}
+
+void CommandLine::flag(const std::string& names, const std::function<void()>& accept,
+                       const std::string& help) {
+  state_->app.add_flag_callback(names, accept, help)->group(state_->section);
 }
 
 void CommandLine::option(const std::string& names, const std::string& value_name,

@@ -32,6 +32,7 @@ class CommandLine {
   void positional(const std::string& name, std::string& value, const std::string& help);
   void optional_positional(const std::string& name, std::string& value, const std::string& help);
   void flag(const std::string& names, bool& value, const std::string& help);
+  void flag(const std::string& names, const std::function<void()>& accept, const std::string& help);
   /// When it is given twice, the last value counts.
   void option(const std::string& names, const std::string& value_name, const Accept& accept,
               const std::string& help);

@@ -59,6 +59,12 @@ void add_tolerance_options(CommandLine& line, std::optional<double>& rtol,
       "Allowed absolute error, on top of that (default: by type)");
 }
 
+void add_links_option(CommandLine& line, Links& links) {
+  line.flag(
+      "--follow-links", [&links] { links = Links::Anywhere; },
+      "Read external data through links that leave the model's folder");
+}
+
 void add_threads_option(CommandLine& line, int& threads) {
   line.integer_option(
       "--threads", 0, kMostThreads,

@@ -8,6 +8,7 @@
 
 #include "api/feeds.hpp"
 #include "cli/command_line.hpp"
+#include "io/links.hpp"
 
 namespace onnx_opt::cli {
 
@@ -18,6 +19,8 @@ void add_feed_options(CommandLine& line, FeedOptions& feeds);
 /// --rtol and --atol
 void add_tolerance_options(CommandLine& line, std::optional<double>& rtol,
                            std::optional<double>& atol);
+/// --follow-links
+void add_links_option(CommandLine& line, Links& links);
 void add_threads_option(CommandLine& line, int& threads);
 void add_report_option(CommandLine& line, std::vector<std::string>& paths);
 void add_quiet_option(CommandLine& line, bool& quiet);

@@ -8,8 +8,8 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "os/memory.hpp"
 #include "os/output_file.hpp"
+#include "os/resources.hpp"
 
 namespace onnx_opt::cli {
 namespace {

@@ -53,6 +53,7 @@ def optimize(
     rtol: float | None = None,
     atol: float | None = None,
     threads: int | None = None,
+    follow_links: bool = False,
     require: str | Sequence[str] = (),
     reports: PathLike | Sequence[PathLike] = (),
     reproducer: PathLike | None = None,
@@ -84,6 +85,7 @@ def optimize(
             rtol=rtol,
             atol=atol,
             require=require,
+            follow_links=follow_links,
             report=reports,
             reproducer=reproducer,
         )
@@ -107,13 +109,14 @@ def diff(
     rtol: float | None = None,
     atol: float | None = None,
     threads: int | None = None,
+    follow_links: bool = False,
     reports: PathLike | Sequence[PathLike] = (),
 ) -> Report:
     """Run both models and align their results. The report's "equivalent" is the verdict."""
     with TemporaryDirectory(prefix="onnx-opt-") as name:
         folder = Path(name)
         options = _feed_flags(folder, inputs, input_shapes, dims, seed, threads)
-        options += flags(rtol=rtol, atol=atol, report=reports)
+        options += flags(rtol=rtol, atol=atol, follow_links=follow_links, report=reports)
         return run_program("diff", options, _model_files(folder, a, b), folder)
 
 
@@ -128,6 +131,7 @@ def bench(
     dims: Mapping[str, int] | None = None,
     seed: int | None = None,
     threads: int | None = None,
+    follow_links: bool = False,
     reports: PathLike | Sequence[PathLike] = (),
 ) -> Report:
     """Time two models in onnx-opt's own executor.
@@ -138,7 +142,9 @@ def bench(
         folder = Path(name)
         feeds = () if inputs is None else inputs
         options = _feed_flags(folder, feeds, input_shapes, dims, seed, threads)
-        options += flags(no_optimize=not optimize, runs=runs, report=reports)
+        options += flags(
+            no_optimize=not optimize, runs=runs, follow_links=follow_links, report=reports
+        )
         return run_program("bench", options, _model_files(folder, a, b), folder)
 
 

@@ -112,9 +112,9 @@ BenchResult bench(const std::string& path_a, const std::string& path_b,
     if (options.progress) options.progress(step);
   };
   check_report_paths(options.reports, {path_a, path_b});
-  Model a = load_model(path_a);
+  Model a = load_model(path_a, options.links);
   std::optional<Model> b;
-  if (!path_b.empty()) b = load_model(path_b);
+  if (!path_b.empty()) b = load_model(path_b, options.links);
   Journal journal;
   if (!b && options.optimize) {
     announce("optimizing");

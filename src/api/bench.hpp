@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "api/feeds.hpp"
+#include "io/links.hpp"
 #include "report/bench_result.hpp"
 
 namespace onnx_opt {
@@ -24,6 +25,8 @@ struct BenchOptions {
   std::vector<std::string> reports;
   /// Told what is being done. May be empty.
   std::function<void(std::string_view)> progress;
+  /// Where a symbolic link to external data may lead.
+  Links links = Links::Inside;
 };
 
 /// Times the models in one or two files, taking turns on the same feeds. `path_b` may be empty.

@@ -8,6 +8,7 @@
 
 #include "api/feeds.hpp"
 #include "diff/diff.hpp"
+#include "io/links.hpp"
 
 namespace onnx_opt {
 
@@ -22,6 +23,8 @@ struct DiffOptions {
   std::vector<std::string> reports;
   /// Told what is being done. May be empty.
   std::function<void(std::string_view)> progress;
+  /// Where a symbolic link to external data may lead.
+  Links links = Links::Inside;
 };
 
 /// Runs the models in two files on the same feeds and aligns their results. Throws Error.

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/error.hpp"
+#include "base/first_few.hpp"
 #include "os/output_file.hpp"
 #include "schema/checker.hpp"
 
@@ -20,8 +21,8 @@ bool is_same_place(const std::string& a, const std::string& b) {
 
 }  // namespace
 
-Model load_model(const std::string& path, StoredSize* stored) {
-  Model model = read_model(path, stored);
+Model load_model(const std::string& path, Links links, StoredSize* stored) {
+  Model model = read_model(path, stored, links);
   try {
     require_well_formed(model);
   } catch (const Error& error) {
@@ -35,6 +36,16 @@ ModelSummary summarize(const Model& model, const std::string& path, const Stored
           .bytes = static_cast<int64_t>(size.bytes),
           .opset = model.opset(),
           .operators = count_operators(model)};
+}
+
+std::optional<std::string> unused_data_warning(const std::string& path,
+                                               std::vector<std::string> data_files) {
+  if (data_files.empty()) return std::nullopt;
+  for (const std::string& used : data_files_of(path))
+    std::erase_if(data_files, [&](const std::string& file) { return is_same_place(file, used); });
+  if (data_files.empty()) return std::nullopt;
+  return text("{} no longer uses {}, which can be deleted unless another model does", path,
+              first_few(data_files));
 }
 
 void check_report_paths(std::span<const std::string> paths,

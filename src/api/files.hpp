@@ -3,6 +3,7 @@
 // The steps with which every operation begins and ends.
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,9 +14,14 @@
 namespace onnx_opt {
 
 /// Reads a model and checks that its nodes are well formed. Every Error names the file.
-Model load_model(const std::string& path, StoredSize* stored = nullptr);
+Model load_model(const std::string& path, Links links, StoredSize* stored = nullptr);
 
 ModelSummary summarize(const Model& model, const std::string& path, const StoredSize& size);
+
+/// Warns of those of `data_files`, which an earlier model at `path` used, that the present one does
+/// not. They are never deleted, since a copy of that model may need them.
+std::optional<std::string> unused_data_warning(const std::string& path,
+                                               std::vector<std::string> data_files);
 
 /// Throws now the Error that write_reports() would throw after the work, and refuses a report
 /// that would replace one of `models`.

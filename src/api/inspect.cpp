@@ -68,9 +68,9 @@ std::string operators_text(const ModelSummary& summary, const TextStyle& style) 
 
 }  // namespace
 
-ModelOverview inspect(const std::string& path) {
+ModelOverview inspect(const std::string& path, Links links) {
   StoredSize size;
-  const Model model = load_model(path, &size);
+  const Model model = load_model(path, links, &size);
   ModelOverview overview{.summary = summarize(model, path, size),
                          .external_data = size.external_data,
                          .ir_version = model.ir_version,

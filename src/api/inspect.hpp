@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "io/links.hpp"
 #include "ir/model.hpp"
 #include "report/optimize_result.hpp"
 #include "report/terminal.hpp"
@@ -33,7 +34,7 @@ struct ModelOverview {
 };
 
 /// Describes the model in a file, with its local functions inlined. Reads no weights. Throws Error.
-ModelOverview inspect(const std::string& path);
+ModelOverview inspect(const std::string& path, Links links = Links::Inside);
 
 std::string overview_text(const ModelOverview& overview, const TextStyle& style);
 

@@ -12,6 +12,7 @@
 #include "api/spelling.hpp"
 #include "api/untried_attention.hpp"
 #include "base/error.hpp"
+#include "io/references.hpp"
 #include "io/spill_store.hpp"
 #include "io/tensor_files.hpp"
 #include "os/mapped_file.hpp"
@@ -37,6 +38,8 @@ bool changes_inputs(const OptimizeOptions& options) {
 
 /// With shapes known, the converter needs fewer nodes to keep an operator's meaning.
 Model converted(const Model& model, int64_t opset) {
+  if (has_training_info(model))
+    fail("--opset cannot convert the model's training_info. Remove that, or keep the opset");
   Model analysed = model.clone();
   ShapeAnalysis(analysed).run();
   settle_names(analysed);
@@ -101,6 +104,8 @@ class Optimization {
     }
     if (!layout) return handle_oversized(rewritten.model, size_limit);
 
+    for (std::string& warning : settle_references(rewritten.model, original_))
+      result_.warnings.push_back(std::move(warning));
     describe(rewritten);
     result_.error = failed_checks(result_);
     if (result_.error.empty()) write(rewritten.model, *layout);
@@ -113,10 +118,11 @@ class Optimization {
 
   void load() {
     announce("reading " + result_.before.path);
-    original_ = load_model(result_.before.path, &input_size_);
+    original_ = load_model(result_.before.path, options_.links, &input_size_);
     result_.before = summarize(original_, result_.before.path, input_size_);
     keep_off_data_files(result_.after.path, input_size_);
     check_operator_names(options_.requirements, original_);
+    add_training_ports(original_);
     check_axis_sizes(options_.feeds.dims, axis_names(original_));
     fix_axes(original_, options_.feeds.dims);
     result_.warnings = fix_input_shapes(original_, options_.feeds.shapes);
@@ -143,7 +149,7 @@ class Optimization {
         .only = options_.only,
         .skip = options_.skip,
         .max_growth_bytes = max_growth_bytes,
-        .may_raise_opset = !options_.opset,
+        .may_raise_opset = !options_.opset && !has_training_info(original_),
         .store_constant = [this](const Tensor& tensor) { return spill_.store(tensor); },
         .extra_rules = options_.extra_rules};
     const Pipeline pipeline = [&](const RewriteControl& control) {
@@ -250,7 +256,10 @@ OptimizeResult optimize(const std::string& input, const std::string& output,
                   [&result](ReportFormat format) { return render_report(result, format); });
   };
   try {
+    std::vector<std::string> earlier_data = data_files_of(output);
     Optimization(options, result).run();
+    if (auto warning = unused_data_warning(output, std::move(earlier_data)))
+      result.warnings.push_back(std::move(*warning));
   } catch (const std::exception& error) {
     result.error = error.what();
     try {

@@ -10,6 +10,7 @@
 #include "api/feeds.hpp"
 #include "api/growth_limit.hpp"
 #include "api/requirements.hpp"
+#include "io/links.hpp"
 #include "report/optimize_result.hpp"
 #include "rewrite/rule.hpp"
 
@@ -44,6 +45,8 @@ struct OptimizeOptions {
   std::string reproducer_folder;
   /// Told what is being done. May be empty.
   std::function<void(std::string_view)> progress;
+  /// Where a symbolic link to external data may lead.
+  Links links = Links::Inside;
 };
 
 /// Optimizes the model at `input`, verifies the result, and writes it to `output` unless a check

@@ -52,7 +52,7 @@ std::string first_elements_text(const Tensor& tensor) {
 RunResult run(const std::string& path, const RunOptions& options) {
   if (options.feeds.paths.size() > 1) fail("run takes one set of --inputs");
   if (!options.destination.empty()) check_destination(options.destination);
-  Model model = load_model(path);
+  Model model = load_model(path, options.links);
   Session session(model,
                   {.threads = options.threads, .seed = options.feeds.seed, .keep_weights = false});
   const InputOptions inputs = prepare_feeds(options.feeds, {&model});

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "api/feeds.hpp"
+#include "io/links.hpp"
 #include "ir/tensor.hpp"
 #include "report/terminal.hpp"
 
@@ -16,6 +17,8 @@ struct RunOptions {
   std::string destination;
   /// 0 means one for each core.
   int threads = 0;
+  /// Where a symbolic link to external data may lead.
+  Links links = Links::Inside;
 };
 
 struct RunResult {

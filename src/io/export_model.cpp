@@ -9,12 +9,6 @@ namespace {
 
 using onnx::AttributeProto;
 
-template <class Proto>
-void restore(const std::string& extras, Proto& proto) {
-  if (!extras.empty() && !proto.ParseFromString(extras))
-    throw std::logic_error("the fields to pass through are not a protobuf message");
-}
-
 /// The doc strings and metadata that reading kept, by the name of what they describe.
 template <class Proto>
 class Remarks {
@@ -23,6 +17,8 @@ class Remarks {
     for (const Proto& remark : list) by_name_.emplace(remark.name(), remark);
     list.Clear();
   }
+
+  bool has(const std::string& name) const { return by_name_.contains(name); }
 
   Proto& add(const std::string& name) {
     Proto& entry = *list_.Add();
@@ -70,7 +66,7 @@ void describe_axes(const std::vector<DeclaredAxis>& axes, onnx::TensorShapeProto
 }
 
 void export_port(const Port& port, onnx::ValueInfoProto& proto) {
-  restore(port.extras, proto);
+  restore_extras(port.extras, proto);
   proto.set_name(port.name);
   if (port.dtype == DType::Undefined) {
     if (!proto.has_type() && port.value->dtype != DType::Undefined)
@@ -123,10 +119,12 @@ struct Exporter {
     proto.set_type(AttributeProto::GRAPH);
     export_graph(*subgraph, *proto.mutable_g());
   }
-  void set(AttributeProto& proto, const OpaqueAttribute& opaque) { restore(opaque.proto, proto); }
+  void set(AttributeProto& proto, const OpaqueAttribute& opaque) {
+    restore_extras(opaque.proto, proto);
+  }
 
   void export_node(const Node& node, onnx::NodeProto& proto) {
-    restore(node.extras, proto);
+    restore_extras(node.extras, proto);
     proto.set_op_type(node.op);
     if (!node.domain.empty()) proto.set_domain(node.domain);
     if (!node.name.empty()) proto.set_name(node.name);
@@ -159,7 +157,7 @@ struct Exporter {
   }
 
   void export_graph(const Graph& graph, onnx::GraphProto& proto) {
-    restore(graph.extras, proto);
+    restore_extras(graph.extras, proto);
     proto.set_name(graph.name.empty() ? "graph" : graph.name);
     Remarks initializers(*proto.mutable_initializer());
     Remarks annotations(*proto.mutable_value_info());
@@ -180,8 +178,11 @@ struct Exporter {
     for (const Node* node : graph.nodes()) {
       export_node(*node, *proto.add_node());
       for (const Value* output : node->outputs()) {
-        if (value_info && output && !output->is_output() && output->dtype != DType::Undefined)
-          describe_value(*output, *annotations.add(output->name).mutable_type());
+        if (!output) continue;
+        const bool is_described = !output->is_output() && output->dtype != DType::Undefined;
+        if (!annotations.has(output->name) && !(value_info && is_described)) continue;
+        auto& annotation = annotations.add(output->name);
+        if (is_described) describe_value(*output, *annotation.mutable_type());
       }
     }
     for (const Port& port : graph.outputs()) export_port(port, *proto.add_output());
@@ -196,7 +197,7 @@ void export_node(const Node& node, const TensorExporter& export_tensor, onnx::No
 
 void export_model(const Model& model, bool value_info, const TensorExporter& export_tensor,
                   onnx::ModelProto& proto) {
-  restore(model.extras, proto);
+  restore_extras(model.extras, proto);
   Exporter exporter{value_info, export_tensor};
   exporter.export_graph(model.graph(), *proto.mutable_graph());
   for (const OpsetImport& opset : model.scope().opsets) {

@@ -6,30 +6,13 @@
 #include <cstring>
 #include <filesystem>
 
+#include "io/data_location.hpp"
 #include "io/file_kinds.hpp"
 
 namespace onnx_opt {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Judges the text alone: links are followed, because a Hugging Face cache is made of them.
-fs::path checked_location(std::string location) {
-  const std::string as_given = location;
-  std::ranges::replace(location, '\\', '/');
-  const fs::path normal = fs::path(location).lexically_normal();
-  if (normal.empty() || location.find('\0') != std::string::npos)
-    fail("its data is external but has no valid location. Export the model again");
-
-  const bool has_drive = location.size() > 2 && location.compare(1, 2, ":/") == 0;
-  if (normal.is_absolute() || has_drive || *normal.begin() == "..") {
-    fail(
-        "its data location '{}' is outside the model's folder, which is refused. Save the model "
-        "with its data beside it or in a subfolder",
-        as_given);
-  }
-  return normal;
-}
 
 bool has_content(const fs::path& path, const Rope& content) {
   std::error_code error;
@@ -52,6 +35,17 @@ bool has_content(const fs::path& path, const Rope& content) {
   return same;
 }
 
+/// Readers take a backslash for a separator, onnx refuses "..", and '#' starts a name in memory.
+std::string portable(std::string name) {
+  for (size_t index = 0; index < name.size(); ++index) {
+    const bool precedes_dot = index + 1 == name.size() || name[index + 1] == '.';
+    const char letter = name[index];
+    if (letter == '\\' || (letter == '.' && precedes_dot) || (letter == '#' && index == 0))
+      name[index] = '_';
+  }
+  return name;
+}
+
 uint64_t hash_of(const Rope& content) {
   const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
                                                                        XXH3_freeState);
@@ -62,19 +56,9 @@ uint64_t hash_of(const Rope& content) {
 
 }  // namespace
 
-std::string DataFiles::path_of(const std::string& location) const {
-  const fs::path relative = checked_location(location);
-  const fs::path beside_name = fs::path(model_path_).parent_path() / relative;
-  std::error_code error;
-  if (fs::exists(beside_name, error)) return beside_name;
-  // The model may be a lone link into the folder that has its data.
-  const fs::path beside_target = fs::canonical(model_path_, error).parent_path() / relative;
-  return !error && fs::exists(beside_target, error) ? beside_target : beside_name;
-}
-
 std::shared_ptr<const FileStorage> DataFiles::map(const std::string& location) {
   if (const auto found = files_.find(location); found != files_.end()) return found->second;
-  const std::string path = path_of(location);
+  const std::string path = data_file_path(model_path_, location, links_);
   std::shared_ptr<const FileStorage> file;
   try {
     file = std::make_shared<FileStorage>(MappedFile::open(path));
@@ -97,7 +81,7 @@ StoredBytes DataFiles::read(const std::string& location, uint64_t offset, uint64
     fail(
         "its data file {} is too short: it has {} bytes, and {} are needed at offset {}. Copy or "
         "download it again",
-        path_of(location), bytes.size(), length, offset);
+        data_file_path(model_path_, location, links_), bytes.size(), length, offset);
   }
   return {file, bytes.subspan(offset, length)};
 }
@@ -120,7 +104,7 @@ void DataFiles::release_pages() const {
 
 DataFileName choose_data_file(const std::string& model_path, const Rope& content) {
   const fs::path model(model_path);
-  std::string stem = model.filename();
+  std::string stem = portable(model.filename());
   for (int attempt = 0;; ++attempt) {
     const std::string location = attempt < 2 ? stem + ".data" : text("{}-{}.data", stem, attempt);
     const fs::path path = model.parent_path() / location;

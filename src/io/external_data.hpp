@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "io/file_storage.hpp"
+#include "io/links.hpp"
 #include "io/wire.hpp"
 
 namespace onnx_opt {
@@ -21,7 +22,8 @@ struct StoredBytes {
 /// The data files beside one model, each mapped once.
 class DataFiles {
  public:
-  explicit DataFiles(std::string model_path) : model_path_(std::move(model_path)) {}
+  DataFiles(std::string model_path, Links links)
+      : model_path_(std::move(model_path)), links_(links) {}
 
   /// Throws Error if the location leaves the model's folder, or the file is missing or short.
   StoredBytes read(const std::string& location, uint64_t offset, uint64_t length);
@@ -31,10 +33,10 @@ class DataFiles {
   void release_pages() const;
 
  private:
-  std::string path_of(const std::string& location) const;
   std::shared_ptr<const FileStorage> map(const std::string& location);
 
   std::string model_path_;
+  Links links_;
   std::unordered_map<std::string, std::shared_ptr<const FileStorage>> files_;
   std::map<std::string, uint64_t> sizes_;
 };

@@ -98,6 +98,8 @@ class ExpansionMeter {
 
   Expansion measure_body(const onnx::FunctionProto& function, int depth) {
     Expansion body = measure(function.node(), depth);
+    for (const auto& value : function.value_info())
+      body.bytes += static_cast<double>(value.ByteSizeLong());
     for (const auto& fallback : function.attribute_proto()) {
       const Expansion graph = measure(fallback.g().node(), depth);
       body.nodes += graph.nodes * body.attribute_copies;
@@ -204,7 +206,7 @@ class Binding {
     }
     for (auto& node : *graph.mutable_node()) apply(node);
     for (auto& output : *graph.mutable_output()) output.set_name(actual(output.name()));
-    graph.clear_value_info();
+    for (auto& value : *graph.mutable_value_info()) value.set_name(actual(value.name()));
   }
 
   std::string suffix_;
@@ -241,33 +243,36 @@ class Inliner {
     }
   }
 
-  void expand(Nodes& nodes) {
-    Nodes expanded;
-    for (onnx::NodeProto& node : nodes) append(std::move(node), expanded);
-    nodes.Swap(&expanded);
+  void expand(onnx::GraphProto& graph) {
+    Nodes calling;
+    calling.Swap(graph.mutable_node());
+    for (onnx::NodeProto& node : calling) append(std::move(node), graph);
   }
 
  private:
-  void append(onnx::NodeProto node, Nodes& nodes) {
+  void append(onnx::NodeProto node, onnx::GraphProto& graph) {
     if (const auto found = inlinable_.find(key_of(node)); found != inlinable_.end())
-      return append_body(node, *found->second, nodes);
+      return append_body(node, *found->second, graph);
     for (auto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) expand(*attribute.mutable_g()->mutable_node());
+      if (attribute.has_g()) expand(*attribute.mutable_g());
     }
-    nodes.Add(std::move(node));
+    *graph.add_node() = std::move(node);
   }
 
-  void append_body(const onnx::NodeProto& call, const onnx::FunctionProto& function, Nodes& nodes) {
+  void append_body(const onnx::NodeProto& call, const onnx::FunctionProto& function,
+                   onnx::GraphProto& graph) {
     const Binding binding(call, function, text("{}{}", separator_, ++calls_));
     for (onnx::NodeProto node : function.node()) {
       binding.apply(node);
-      append(std::move(node), nodes);
+      append(std::move(node), graph);
     }
+    for (const auto& value : function.value_info())
+      (*graph.add_value_info() = value).set_name(binding.actual(value.name()));
     // A function may return one of its inputs, or one value twice.
     for (int index = 0; index < call.output_size(); ++index) {
       const std::string result = binding.actual(function.output(index));
       if (call.output(index).empty() || call.output(index) == result) continue;
-      onnx::NodeProto& alias = *nodes.Add();
+      onnx::NodeProto& alias = *graph.add_node();
       alias.set_op_type("Identity");
       alias.add_input(result);
       alias.add_output(call.output(index));
@@ -313,7 +318,7 @@ void inline_functions(onnx::ModelProto& proto) {
   require_bounded_expansion(proto);
   std::set<std::string> function_domains;
   for (const auto& function : proto.functions()) function_domains.insert(function.domain());
-  Inliner(proto).expand(*proto.mutable_graph()->mutable_node());
+  Inliner(proto).expand(*proto.mutable_graph());
   drop_uncalled_functions(proto);
   drop_unused_imports(proto, std::move(function_domains));
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "io/links.hpp"
 #include "ir/model.hpp"
 
 namespace onnx_opt {
@@ -18,13 +19,19 @@ struct StoredSize {
 };
 
 /// Maps the file; the model's large tensors point into it. Throws Error on bad input.
-Model read_model(const std::string& path, StoredSize* stored = nullptr);
+Model read_model(const std::string& path, StoredSize* stored = nullptr,
+                 Links links = Links::Inside);
+
+/// The existing data files that the model at `path` refers to; none if it is no readable model.
+std::vector<std::string> data_files_of(const std::string& path);
 
 struct WriteOptions {
   /// A model that would pass protobuf's limit of 2 GiB uses external data regardless.
   bool external_data = false;
   /// Whether to describe every value whose type shape analysis has proved.
   bool value_info = true;
+  /// A copy that is run and then thrown away. It is not synced, and has every port of the graph.
+  bool is_scratch = false;
 };
 
 struct WrittenModel {

@@ -81,6 +81,16 @@ void export_model(const Model& model, bool value_info, const TensorExporter& exp
                   onnx::ModelProto& proto);
 void export_node(const Node& node, const TensorExporter& export_tensor, onnx::NodeProto& proto);
 
+/// See add_training_ports().
+void remove_training_ports(onnx::GraphProto& graph);
+
+/// Parses the fields that the IR only passes through.
+template <class Proto>
+void restore_extras(const std::string& extras, Proto& proto) {
+  if (!extras.empty() && !proto.ParseFromString(extras))
+    throw std::logic_error("the fields to pass through are not a protobuf message");
+}
+
 inline bool is_standard_domain(const std::string& domain) {
   return domain.empty() || domain == "ai.onnx";
 }

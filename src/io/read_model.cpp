@@ -1,9 +1,13 @@
 #include <google/protobuf/arena.h>
 
+#include <set>
+
+#include "io/data_location.hpp"
 #include "io/file_kinds.hpp"
 #include "io/limits.hpp"
 #include "io/model_file.hpp"
 #include "io/proto.hpp"
+#include "os/output_file.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -75,9 +79,9 @@ std::shared_ptr<const FileStorage> map_model(const std::string& path) {
   }
 }
 
-Model read_file(const std::string& path, StoredSize* stored) {
+Model read_file(const std::string& path, StoredSize* stored, Links links) {
   const auto file = map_model(path);
-  DataFiles data_files(path);
+  DataFiles data_files(path, links);
   TensorTable tensors(&data_files);
   google::protobuf::Arena arena;
   auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
@@ -99,14 +103,40 @@ Model read_file(const std::string& path, StoredSize* stored) {
   return model;
 }
 
+void add_location(Bytes tensor, std::set<std::string>& locations) {
+  while (!tensor.empty()) {
+    const WireField field = take_field(tensor);
+    onnx::StringStringEntryProto entry;
+    if (field.number == TensorProto::kExternalDataFieldNumber &&
+        entry.ParseFromString(chars_of(field.payload)) && entry.key() == "location")
+      locations.insert(entry.value());
+  }
+}
+
 }  // namespace
 
-Model read_model(const std::string& path, StoredSize* stored) {
+Model read_model(const std::string& path, StoredSize* stored, Links links) {
   try {
-    return read_file(path, stored);
+    return read_file(path, stored, links);
   } catch (const Error& error) {
     fail("cannot read {}: {}", path, error.what());
   }
+}
+
+std::vector<std::string> data_files_of(const std::string& path) try {
+  // Opening a pipe would wake the process at its other end.
+  if (is_stream(path)) return {};
+  std::set<std::string> locations;
+  rewrite_tensors(MappedFile::open(path)->bytes(), 0,
+                  [&](Bytes tensor, Rope& /*copy*/) { add_location(tensor, locations); });
+  std::vector<std::string> files;
+  for (const std::string& location : locations) {
+    std::string file = data_file_path(path, location, Links::Anywhere);
+    if (path_exists(file)) files.push_back(std::move(file));
+  }
+  return files;
+} catch (const Error&) {
+  return {};
 }
 
 }  // namespace onnx_opt

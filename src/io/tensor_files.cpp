@@ -105,7 +105,7 @@ NamedTensor parse_tensor_proto(Bytes file, const std::string& path) {
         "it is not an .npz archive, a NumPy array or an ONNX tensor. Save feeds with "
         "np.savez(path, name=array)");
   }
-  DataFiles data_files(path);
+  DataFiles data_files(path, Links::Inside);
   return {proto.name(), TensorTable(&data_files).load(proto).aligned()};
 }
 

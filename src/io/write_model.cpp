@@ -25,10 +25,10 @@ bool may_be_external(const Tensor& tensor) {
 /// A model's protobuf message without its weights, from which either form of file is made.
 class Skeleton {
  public:
-  Skeleton(const Model& model, bool value_info)
+  Skeleton(const Model& model, const WriteOptions& options)
       : proto_(google::protobuf::Arena::Create<onnx::ModelProto>(&arena_)) {
     export_model(
-        model, value_info,
+        model, options.value_info,
         [&](const Tensor& tensor, TensorProto& proto) {
           if (!may_be_external(tensor)) return copy_to_proto(tensor, proto);
           proto.set_data_type(static_cast<int32_t>(tensor.dtype()));
@@ -36,6 +36,7 @@ class Skeleton {
           weights_.push_back({tensor, &proto});
         },
         *proto_);
+    if (!options.is_scratch) remove_training_ports(*proto_->mutable_graph());
   }
 
   bool has_weights() const { return !weights_.empty(); }
@@ -71,6 +72,7 @@ class Skeleton {
         entry.set_key(key);
         entry.set_value(value);
       };
+      weight.proto->clear_external_data();
       weight.proto->set_data_location(TensorProto::EXTERNAL);
       add_entry("location", location);
       add_entry("offset", std::to_string(weight.offset));
@@ -160,38 +162,43 @@ void write_rope(const Rope& content, OutputFile& file) {
 }
 
 WrittenModel write_with_external_data(Skeleton& skeleton, const std::string& path,
-                                      OutputFile& model_file) {
+                                      Durability durability) {
   if (is_stream(path))
     fail("cannot write {}: the model needs a data file beside it. Name a regular file", path);
   const Rope data = skeleton.lay_out_data();
-  const DataFileName name = choose_data_file(path, data);
-  const std::string data_path = path.substr(0, path.rfind('/') + 1) + name.location;
-  const Rope content = skeleton.referring_to(name.location);
-  write_rope(content, model_file);
-  if (!name.already_there) {
-    OutputFile data_file(data_path);
-    write_rope(data, data_file);
-    data_file.commit_as_new();
+  for (;;) {
+    const DataFileName name = choose_data_file(path, data);
+    const std::string data_path = path.substr(0, path.rfind('/') + 1) + name.location;
+    const Rope content = skeleton.referring_to(name.location);
+    OutputFile model_file(path, durability);
+    write_rope(content, model_file);
+    if (!name.already_there) {
+      OutputFile data_file(data_path, durability);
+      write_rope(data, data_file);
+      // Another run may have taken the name meanwhile.
+      if (!data_file.commit_as_new()) continue;
+    }
+    // Last, so that the path always holds a model whose data is complete.
+    model_file.commit();
+    return {{content.size() + data.size(), true}, data_path};
   }
-  // Last, so that the path always holds a model whose data is complete.
-  model_file.commit();
-  return {{content.size() + data.size(), true}, data_path};
 }
 
 }  // namespace
 
 WrittenModel write_model(const Model& model, const std::string& path, const WriteOptions& options) {
-  OutputFile file(path);
-  Skeleton skeleton(model, options.value_info);
+  Skeleton skeleton(model, options);
   const std::optional<Rope> content = single_file(skeleton, options);
-  if (!content) return write_with_external_data(skeleton, path, file);
+  const Durability durability = options.is_scratch ? Durability::None : Durability::Synced;
+  if (!content) return write_with_external_data(skeleton, path, durability);
+  OutputFile file(path, durability);
   write_rope(*content, file);
   file.commit();
   return {{content->size(), false}, {}};
 }
 
 StoredSize written_size(const Model& model, const WriteOptions& options) {
-  Skeleton skeleton(model, options.value_info);
+  Skeleton skeleton(model, options);
   if (const auto content = single_file(skeleton, options)) return {content->size(), false};
   const uint64_t data_size = skeleton.lay_out_data().size();
   return {data_size + skeleton.referring_to("optimized.onnx.data").size(), true};

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 #include <random>
 
 #include "base/error.hpp"
@@ -65,6 +66,21 @@ Descriptor open_nameless([[maybe_unused]] const std::string& folder) {
   return Descriptor();
 }
 
+/// A file system that cannot sync says so with EINVAL, and then nothing more can be done.
+bool sync(const Descriptor& file) { return fsync(file.number()) == 0 || errno == EINVAL; }
+
+/// Whether `path` is, or links to, an entry of /proc/PID/fd, as /dev/stdout and /dev/fd/1 do.
+bool names_a_descriptor(std::filesystem::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  for (int link = 0; link < kMostLinks && !error; ++link) {
+    const std::filesystem::path folder = std::filesystem::canonical(folder_of(path), error);
+    if (folder.filename() == "fd" && folder.native().starts_with("/proc/")) return true;
+    path = folder / std::filesystem::read_symlink(path, error);
+  }
+  return false;
+}
+
 std::string_view advice_for(int error) {
   switch (error) {
     case ENOENT:
@@ -87,12 +103,13 @@ std::string_view advice_for(int error) {
 
 bool is_stream(const std::string& path) {
   // These are links to regular files when the shell redirects them, and must not be replaced.
-  if (path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/")) return true;
+  if (names_a_descriptor(path)) return true;
   struct stat status{};
   return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
-OutputFile::OutputFile(std::string path) : path_(std::move(path)), direct_(is_stream(path_)) {
+OutputFile::OutputFile(std::string path, Durability durability)
+    : path_(std::move(path)), durability_(durability), direct_(is_stream(path_)) {
   if (path_.empty()) fail("the destination's name is empty");
   if (direct_) {
     file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
@@ -132,32 +149,48 @@ void OutputFile::write(Bytes bytes) {
 
 void OutputFile::commit() {
   if (direct_) return;
-  close_under_temporary_name();
-  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail_with_errno();
+  sync_content();
+  rename_into_place();
+  sync_folder();
 }
 
-void OutputFile::commit_as_new() {
-  if (direct_) return;
-  close_under_temporary_name();
-  if (link(temporary_.c_str(), path_.c_str()) == 0) return;
-  // Some file systems have no hard links; there the check and the rename are two steps.
-  struct stat existing{};
-  if (lstat(path_.c_str(), &existing) == 0) {
-    errno = EEXIST;
-    fail_with_errno();
+bool OutputFile::commit_as_new() {
+  if (direct_) return true;
+  sync_content();
+  if (!link_as(path_)) {
+    // Some file systems have no hard links; there the check and the rename are two steps.
+    struct stat existing{};
+    if (lstat(path_.c_str(), &existing) == 0) return false;
+    rename_into_place();
   }
-  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail_with_errno();
+  sync_folder();
+  return true;
 }
 
-void OutputFile::close_under_temporary_name() {
+void OutputFile::sync_content() const {
+  if (durability_ == Durability::Synced && !sync(file_)) fail_with_errno();
+}
+
+void OutputFile::sync_folder() const {
+  if (durability_ == Durability::None) return;
+  // A folder that may be written to but not listed cannot be opened.
+  const Descriptor folder(open(folder_of(path_).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (folder && !sync(folder)) fail_with_errno();
+}
+
+bool OutputFile::link_as(const std::string& name) const {
+  const std::string source = temporary_.empty() ? proc_path(file_) : temporary_;
+  return linkat(AT_FDCWD, source.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+void OutputFile::rename_into_place() {
   if (temporary_.empty()) {
-    temporary_ = temporary_name_beside(path_);
+    std::string name = temporary_name_beside(path_);
+    if (!link_as(name)) fail_with_errno();
+    temporary_ = std::move(name);
     replace_unfinished(nullptr, temporary_.c_str());
-    const std::string source = proc_path(file_);
-    if (linkat(AT_FDCWD, source.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
-      fail_with_errno();
   }
-  if (!file_.close()) fail_with_errno();
+  if (!file_.close() || std::rename(temporary_.c_str(), path_.c_str()) != 0) fail_with_errno();
 }
 
 void OutputFile::fail_with_errno() const {

@@ -7,11 +7,14 @@
 
 namespace onnx_opt {
 
+/// Whether a committed file and its name are on the disk, and so survive a power cut.
+enum class Durability { Synced, None };
+
 /// A file that appears under its name whole or not at all. A device or pipe is written directly.
 /// Every failure throws an Error that names the path.
 class OutputFile {
  public:
-  explicit OutputFile(std::string path);
+  explicit OutputFile(std::string path, Durability durability = Durability::Synced);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   /// Discards what was not committed.
@@ -20,18 +23,22 @@ class OutputFile {
   void write(Bytes bytes);
   /// Takes the place of whatever has the name.
   void commit();
-  /// Fails if the name is taken.
-  void commit_as_new();
+  /// False if the name is taken.
+  [[nodiscard]] bool commit_as_new();
 
  private:
-  void close_under_temporary_name();
+  void sync_content() const;
+  void sync_folder() const;
+  bool link_as(const std::string& name) const;
+  void rename_into_place();
   [[noreturn]] void fail_with_errno() const;
 
   std::string path_;
   /// Empty while the file has no name, and when writing directly.
   std::string temporary_;
   Descriptor file_;
-  bool direct_ = false;
+  Durability durability_;
+  bool direct_;
 };
 
 /// Replaces `path` atomically.

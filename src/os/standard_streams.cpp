@@ -1,6 +1,7 @@
 #include "os/standard_streams.hpp"
 
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace onnx_opt {
@@ -10,6 +11,13 @@ bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
 int terminal_columns(std::FILE* stream) {
   winsize size{};
   return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+bool writes_to(std::FILE* stream, const std::string& path) {
+  struct stat opened{};
+  struct stat named{};
+  return fstat(fileno(stream), &opened) == 0 && stat(path.c_str(), &named) == 0 &&
+         opened.st_dev == named.st_dev && opened.st_ino == named.st_ino && !S_ISCHR(named.st_mode);
 }
 
 }  // namespace onnx_opt

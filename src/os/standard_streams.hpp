@@ -1,11 +1,15 @@
 #pragma once
 
 #include <cstdio>
+#include <string>
 
 namespace onnx_opt {
 
 bool is_terminal(std::FILE* stream);
 /// 0 if unknown.
 int terminal_columns(std::FILE* stream);
+
+/// Whether `stream` goes to the file or pipe that `path` names, so that the two would be mixed.
+bool writes_to(std::FILE* stream, const std::string& path);
 
 }  // namespace onnx_opt

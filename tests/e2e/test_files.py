@@ -123,14 +123,87 @@ def test_hugging_face_cache_is_read_and_spared(cli, tmp_path, reference):
     check_results(reference, snapshot / "model.onnx", FEEDS)
 
 
+def test_a_model_saved_into_a_hugging_face_cache_finds_its_data(cli, tmp_path):
+    model = save_external(tmp_path / "snapshots/main/onnx")
+    (tmp_path / "blobs").mkdir()
+    model.with_name("weights.bin").rename(tmp_path / "blobs/hash")
+    model.with_name("weights.bin").symlink_to("../../../blobs/hash")
+    cli("inspect", model)
+
+
+def linked_outside(tmp_path, link):
+    """A model in a folder that poses as a cache, where `link` leads to another folder."""
+    model = save_external(tmp_path / "repository/snapshots/main", "sub/weights.bin")
+    if link == "blobs":
+        (model.parent / "sub").rename(tmp_path / "elsewhere")
+        (tmp_path / "repository/blobs").symlink_to(tmp_path / "elsewhere")
+        (model.parent / "sub").symlink_to("../../blobs")
+    else:
+        (model.parent / link).rename(model.parent.with_name("main2"))
+        (model.parent / link).symlink_to(model.parent.with_name("main2"))
+    return model
+
+
+@pytest.mark.parametrize("link", ["sub/weights.bin", "sub", "blobs"])
+def test_a_link_that_leaves_the_folder_is_refused(optimize, tmp_path, reference, link):
+    model = linked_outside(tmp_path, link)
+    refused = optimize(model, status=2)
+    assert "outside the model's folder" in refused.stderr
+    assert not contents(refused.model.parent)
+    check_results(reference, optimize(model, "--follow-links").model, FEEDS)
+
+
+@pytest.mark.parametrize("command", ["inspect", "run", "bench --runs=1", "diff {model}"])
+def test_every_command_minds_links(cli, tmp_path, command):
+    model = linked_outside(tmp_path, "sub")
+    arguments = [*command.format(model=model).split(), model]
+    assert "--follow-links" in cli(*arguments, status=2).stderr
+    cli(*arguments, "--follow-links")
+
+
+def test_a_link_within_the_folder_is_followed(cli, tmp_path):
+    model = save_external(tmp_path / "real")
+    model.with_name("weights.bin").rename(model.with_name("renamed.bin"))
+    model.with_name("weights.bin").symlink_to("renamed.bin")
+    (tmp_path / "alias").symlink_to("real")
+    cli("inspect", tmp_path / "alias/model.onnx")
+
+
+@pytest.mark.parametrize("name", ["a\\b.onnx", "a..b.onnx", "#a.onnx"])
+def test_the_data_file_has_a_name_that_readers_take(cli, tmp_path, reference, name):
+    cli(reference, tmp_path / name, "--external-data")
+    cli("inspect", tmp_path / name)
+    assert all(tensor.raw_data for tensor in weights_of(onnx.load(tmp_path / name)))
+
+
+def test_runs_to_one_output_do_not_collide(program, tmp_path):
+    model = save_external(tmp_path / "input", columns=40_000)
+    output = tmp_path / "out.onnx"
+    runs = [subprocess.Popen([program, model, output, "--no-verify", "-q"]) for _ in range(3)]
+    assert [run.wait() for run in runs] == [0, 0, 0]
+    check_results(model, output, FEEDS)
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"])
+def test_standard_output_gets_the_model_alone(program, optimize, tmp_path, reference, name):
+    with (tmp_path / "piped").open("wb") as file:
+        subprocess.run([program, reference, name], stdout=file, check=True)
+    assert (tmp_path / "piped").read_bytes() == optimize(reference).model.read_bytes()
+
+
+def test_the_model_may_not_share_a_file_with_the_warnings(cli, reference):
+    assert "standard error" in cli(reference, "/dev/stderr", status=2).stderr
+
+
 def test_writing_over_the_input_keeps_its_data_file(cli, tmp_path, reference):
     model = save_external(tmp_path, "model.onnx.data")
     data = (tmp_path / "model.onnx.data").read_bytes()
-    cli(model.name, "-o", model.name, cwd=tmp_path)
+    warning = cli(model.name, "-o", model.name, "-q", cwd=tmp_path).stderr
+    assert "no longer uses model.onnx.data" in warning
     once = contents(tmp_path)
     assert once["model.onnx.data"] == data
     check_results(reference, model, FEEDS)
-    cli(model, "-o", model)
+    assert not cli(model, "-o", model, "-q").stderr
     assert contents(tmp_path) == once
 
 

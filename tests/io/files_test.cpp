@@ -125,7 +125,7 @@ TEST_CASE("an output file appears only when it is committed") {
   write_file(folder / "f", "earlier");
   OutputFile(folder / "f").write(bytes_of("abandoned"));
   require_writable(folder / "g");
-  CHECK_THROWS_AS(OutputFile(folder / "f").commit_as_new(), Error);
+  CHECK_FALSE(OutputFile(folder / "f").commit_as_new());
   CHECK(folder.content("f") == "earlier");
   CHECK(folder.names() == Names{"f"});
 

@@ -1,4 +1,4 @@
-#include "os/memory.hpp"
+#include "os/resources.hpp"
 
 #include <malloc.h>
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "base/error.hpp"
 #include "os/descriptor.hpp"
 
 namespace onnx_opt::cli {
@@ -57,6 +58,20 @@ void add_tolerance_options(CommandLine& line, std::optional<double>& rtol,
   line.real_option(
       "--atol", "X", [&atol](double value) { atol = value; },
       "Allowed absolute error, on top of that (default: by type)");
+}
+
+void add_runtime_options(CommandLine& line, RuntimeOptions& runtime) {
+  const auto accept = [&runtime](const std::string& name) {
+    if (name.empty()) fail("--runtime is empty. Use onnxruntime or onnxruntime:PROVIDER");
+    runtime.name = name;
+  };
+  line.option("--runtime", "NAME", accept, "Run the models in your own onnxruntime[:PROVIDER]");
+  line.option("--runtime-library", "FILE", runtime.library,
+              "Its libonnxruntime (default: the Python environment's, or the loader's)");
+  line.repeated_option(
+      "--runtime-op-library", "FILE",
+      [&runtime](const std::string& path) { runtime.op_libraries.push_back(path); },
+      "A library of custom operators for it. May be repeated");
 }
 
 void add_links_option(CommandLine& line, Links& links) {

@@ -9,6 +9,7 @@
 #include "api/feeds.hpp"
 #include "cli/command_line.hpp"
 #include "io/links.hpp"
+#include "runner/runtime.hpp"
 
 namespace onnx_opt::cli {
 
@@ -19,6 +20,8 @@ void add_feed_options(CommandLine& line, FeedOptions& feeds);
 /// --rtol and --atol
 void add_tolerance_options(CommandLine& line, std::optional<double>& rtol,
                            std::optional<double>& atol);
+/// --runtime, --runtime-library and --runtime-op-library
+void add_runtime_options(CommandLine& line, RuntimeOptions& runtime);
 /// --follow-links
 void add_links_option(CommandLine& line, Links& links);
 void add_threads_option(CommandLine& line, int& threads);

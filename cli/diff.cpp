@@ -18,6 +18,7 @@ ExitStatus diff_command(CommandLine& line) {
   add_shape_options(line, options.feeds);
   add_feed_options(line, options.feeds);
   add_tolerance_options(line, options.rtol, options.atol);
+  add_runtime_options(line, options.runtime);
   add_links_option(line, options.links);
   add_threads_option(line, options.threads);
   line.flag("--all", all_lines, "Show every result, without folding runs of equal ones");

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <exception>
 #include <new>
+#include <system_error>
 
 #include "api/spelling.hpp"
 #include "base/error.hpp"
@@ -78,6 +79,8 @@ int main(int count, char** arguments) {
   try {
     return static_cast<int>(dispatch({arguments + 1, arguments + count}));
   } catch (const onnx_opt::Error& error) {
+    print_error(error.what());
+  } catch (const std::system_error& error) {
     print_error(error.what());
   } catch (const std::bad_alloc&) {
     print_error("out of memory");

@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/common_options.hpp"
 #include "cli/console.hpp"
+#include "os/standard_streams.hpp"
 #include "report/views.hpp"
 #include "schema/operators.hpp"
 
@@ -63,6 +64,7 @@ void declare_checks(CommandLine& line, Arguments& arguments) {
   line.flag("--no-verify", arguments.no_verify, "Do not run the models to compare them");
   add_feed_options(line, options.feeds);
   add_tolerance_options(line, options.rtol, options.atol);
+  add_runtime_options(line, options.runtime);
   add_threads_option(line, options.threads);
   const auto require = [&](const std::string& list) {
     const std::vector<std::string> items = split_words(list, ",");
@@ -80,6 +82,7 @@ void declare(CommandLine& line, Arguments& arguments) {
   line.option("-o,--output", "OUT", arguments.output, "Where to write the result; may be IN");
   line.flag("--list-passes", arguments.list_passes, "List the passes and their rules");
   line.flag("--version", arguments.version, "Show the version and the instruction set in use");
+  add_links_option(line, arguments.options.links);
   declare_rewriting(line, arguments.options);
   declare_checks(line, arguments);
   line.section("What to show");
@@ -103,6 +106,8 @@ const std::string& output_path(const Arguments& arguments) {
   const std::string& path =
       arguments.output.empty() ? arguments.positional_output : arguments.output;
   if (path == "-") fail("to write the model to standard output, name it /dev/stdout");
+  if (writes_to(stderr, path))
+    fail("cannot write {}: standard error goes there too, and would spoil the model", path);
   return path;
 }
 
@@ -118,13 +123,14 @@ ExitStatus optimize_command(CommandLine& line) {
   }
 
   const std::string& output = output_path(arguments);
+  const bool takes_stdout = writes_to(stdout, output);
   ProgressLine progress(arguments.quiet ? nullptr : stderr);
   arguments.options.verify = !arguments.no_verify;
   arguments.options.progress = [&progress](std::string_view step) { progress.update(step); };
   const OptimizeResult result = optimize(arguments.input, output, arguments.options);
   progress.finish();
 
-  if ((!arguments.quiet || arguments.explain) && output != "/dev/stdout") {
+  if ((!arguments.quiet || arguments.explain) && !takes_stdout) {
     print(summary_text(result, style_of(stdout), arguments.explain));
   }
   print_warnings(all_warnings(result));

@@ -15,6 +15,7 @@ ExitStatus run_command(CommandLine& line) {
               "Save the outputs: in an .npz file, or in a folder as output_N.pb");
   add_feed_options(line, options.feeds);
   add_shape_options(line, options.feeds);
+  add_runtime_options(line, options.runtime);
   add_links_option(line, options.links);
   add_threads_option(line, options.threads);
   add_quiet_option(line, quiet);

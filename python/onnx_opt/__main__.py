@@ -4,12 +4,12 @@ import os
 import sys
 from typing import NoReturn
 
-from onnx_opt._program import find_program
+from onnx_opt._program import find_program, program_environment
 
 
 def main() -> NoReturn:
     program = find_program()
-    os.execv(program, [program, *sys.argv[1:]])
+    os.execve(program, [program, *sys.argv[1:]], program_environment())
 
 
 if __name__ == "__main__":

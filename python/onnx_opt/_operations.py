@@ -53,6 +53,9 @@ def optimize(
     rtol: float | None = None,
     atol: float | None = None,
     threads: int | None = None,
+    runtime: str | None = None,
+    runtime_library: PathLike | None = None,
+    runtime_op_libraries: PathLike | Sequence[PathLike] = (),
     follow_links: bool = False,
     require: str | Sequence[str] = (),
     reports: PathLike | Sequence[PathLike] = (),
@@ -89,6 +92,7 @@ def optimize(
             report=reports,
             reproducer=reproducer,
         )
+        options += _runtime_flags(runtime, runtime_library, runtime_op_libraries)
         report = run_program("optimize", options, [source, destination], folder)
         if not has_onnx:
             return Optimized(destination, report)  # type: ignore[arg-type]
@@ -109,6 +113,9 @@ def diff(
     rtol: float | None = None,
     atol: float | None = None,
     threads: int | None = None,
+    runtime: str | None = None,
+    runtime_library: PathLike | None = None,
+    runtime_op_libraries: PathLike | Sequence[PathLike] = (),
     follow_links: bool = False,
     reports: PathLike | Sequence[PathLike] = (),
 ) -> Report:
@@ -117,6 +124,7 @@ def diff(
         folder = Path(name)
         options = _feed_flags(folder, inputs, input_shapes, dims, seed, threads)
         options += flags(rtol=rtol, atol=atol, follow_links=follow_links, report=reports)
+        options += _runtime_flags(runtime, runtime_library, runtime_op_libraries)
         return run_program("diff", options, _model_files(folder, a, b), folder)
 
 
@@ -125,16 +133,20 @@ def bench(
     b: Model | None = None,
     *,
     optimize: bool = True,
+    target: str | None = None,
     runs: int | None = None,
     inputs: Feeds | None = None,
     input_shapes: Shapes | None = None,
     dims: Mapping[str, int] | None = None,
     seed: int | None = None,
     threads: int | None = None,
+    runtime: str | None = None,
+    runtime_library: PathLike | None = None,
+    runtime_op_libraries: PathLike | Sequence[PathLike] = (),
     follow_links: bool = False,
     reports: PathLike | Sequence[PathLike] = (),
 ) -> Report:
-    """Time two models in onnx-opt's own executor.
+    """Time two models in `runtime`, or else in onnx-opt's own executor.
 
     Without `b`, time `a` against its optimized form, or alone if `optimize` is false.
     """
@@ -143,14 +155,25 @@ def bench(
         feeds = () if inputs is None else inputs
         options = _feed_flags(folder, feeds, input_shapes, dims, seed, threads)
         options += flags(
-            no_optimize=not optimize, runs=runs, follow_links=follow_links, report=reports
+            no_optimize=not optimize,
+            target=target,
+            runs=runs,
+            follow_links=follow_links,
+            report=reports,
         )
+        options += _runtime_flags(runtime, runtime_library, runtime_op_libraries)
         return run_program("bench", options, _model_files(folder, a, b), folder)
 
 
 def _model_files(folder: Path, a: Model, b: Model | None) -> list[Path]:
     files = [model_file(a, folder / "a.onnx")]
     return files if b is None else [*files, model_file(b, folder / "b.onnx")]
+
+
+def _runtime_flags(
+    runtime: str | None, library: PathLike | None, op_libraries: PathLike | Sequence[PathLike]
+) -> list[str]:
+    return flags(runtime=runtime, runtime_library=library, runtime_op_library=op_libraries)
 
 
 def _feed_flags(

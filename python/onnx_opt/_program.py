@@ -7,6 +7,7 @@ or torch, and one wheel serves every version of Python.
 import json
 import os
 import subprocess
+import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,6 +27,11 @@ def find_program() -> str:
     return str(program)
 
 
+def program_environment() -> dict[str, str]:
+    """Has --runtime look for onnxruntime in this interpreter first, activated or not."""
+    return {**os.environ, "ONNX_OPT_PYTHON": sys.executable}
+
+
 def run_program(command: str, flags: Sequence[str], models: Sequence[Path], folder: Path) -> Report:
     """Return the command's JSON report, which is written to `folder`."""
     report_file = folder / "report.json"
@@ -34,6 +40,7 @@ def run_program(command: str, flags: Sequence[str], models: Sequence[Path], fold
         capture_output=True,
         encoding="utf-8",
         errors="replace",
+        env=program_environment(),
         check=False,
     )
     report: Report | None = json.loads(report_file.read_bytes()) if report_file.exists() else None

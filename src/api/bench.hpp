@@ -10,6 +10,8 @@
 #include "api/feeds.hpp"
 #include "io/links.hpp"
 #include "report/bench_result.hpp"
+#include "runner/runtime.hpp"
+#include "target/target.hpp"
 
 namespace onnx_opt {
 
@@ -27,6 +29,10 @@ struct BenchOptions {
   std::function<void(std::string_view)> progress;
   /// Where a symbolic link to external data may lead.
   Links links = Links::Inside;
+  /// Where to run the models; by default, in the built-in executor.
+  RuntimeOptions runtime;
+  /// What a model that is given alone is optimized for.
+  Target target = Target::OnnxRuntime;
 };
 
 /// Times the models in one or two files, taking turns on the same feeds. `path_b` may be empty.

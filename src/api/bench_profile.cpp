@@ -56,11 +56,19 @@ bool charge(const AppliedRewrite& rewrite, Ledger& before, Ledger& after, Fusion
 }  // namespace
 
 std::vector<OperatorTime> times_by_operator(const Profile& profile) {
+  std::vector<KernelTime> kernels;
+  kernels.reserve(profile.seconds.size());
+  for (const auto& [node, seconds] : profile.seconds)
+    kernels.push_back({.op = node->full_op(), .seconds = seconds});
+  return times_by_operator(kernels);
+}
+
+std::vector<OperatorTime> times_by_operator(std::span<const KernelTime> kernels) {
   std::map<std::string, NodeTime> totals;
-  for (const auto& [node, seconds] : profile.seconds) {
-    NodeTime& total = totals[node->full_op()];
+  for (const KernelTime& kernel : kernels) {
+    NodeTime& total = totals[kernel.op];
     ++total.nodes;
-    total.seconds += seconds;
+    total.seconds += kernel.seconds;
   }
   std::vector<OperatorTime> times;
   times.reserve(totals.size());

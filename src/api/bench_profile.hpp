@@ -2,6 +2,7 @@
 
 // Sums the times of nodes by operator and by fusion.
 
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct Profile {
 
 /// Slowest first.
 std::vector<OperatorTime> times_by_operator(const Profile& profile);
+std::vector<OperatorTime> times_by_operator(std::span<const KernelTime> kernels);
 
 /// A fusion is charged, in each model, with the nodes that lead to its results from the nearest
 /// results that both models have. A node is charged once, so a fusion that a later one swallowed

@@ -6,11 +6,13 @@ namespace onnx_opt {
 
 DiffResult diff(const std::string& path_a, const std::string& path_b, const DiffOptions& options) {
   check_report_paths(options.reports, {path_a, path_b});
+  const std::unique_ptr<Runner> runtime = open_runtime(options.runtime);
   Model a = load_model(path_a, options.links);
   Model b = load_model(path_b, options.links);
   const VerifyOptions verify_options{.inputs = prepare_feeds(options.feeds, {&a, &b}),
                                      .rtol = options.rtol,
                                      .atol = options.atol,
+                                     .runtime = runtime.get(),
                                      .threads = options.threads,
                                      .progress = options.progress};
   DiffResult result = diff_models(a, b, verify_options);

@@ -9,6 +9,7 @@
 #include "api/feeds.hpp"
 #include "diff/diff.hpp"
 #include "io/links.hpp"
+#include "runner/runtime.hpp"
 
 namespace onnx_opt {
 
@@ -25,6 +26,8 @@ struct DiffOptions {
   std::function<void(std::string_view)> progress;
   /// Where a symbolic link to external data may lead.
   Links links = Links::Inside;
+  /// Where to run the models; by default, in the built-in executor.
+  RuntimeOptions runtime;
 };
 
 /// Runs the models in two files on the same feeds and aligns their results. Throws Error.

@@ -91,6 +91,7 @@ class Optimization {
     check_pass_names(options_.only, options_.extra_rules);
     check_pass_names(options_.skip, options_.extra_rules);
     require_writable(result_.after.path);
+    runtime_ = open_runtime(options_.runtime);
     load();
 
     const int64_t allowance = options_.max_growth.allowance(input_size_.bytes);
@@ -108,7 +109,9 @@ class Optimization {
       result_.warnings.push_back(std::move(warning));
     describe(rewritten);
     result_.error = failed_checks(result_);
-    if (result_.error.empty()) write(rewritten.model, *layout);
+    if (!result_.error.empty()) return;
+    write(rewritten.model, *layout);
+    if (runtime_) time_in_runtime(rewritten.model);
   }
 
  private:
@@ -129,6 +132,7 @@ class Optimization {
     verify_options_ = {.inputs = load_feeds(options_.feeds, original_),
                        .rtol = options_.rtol,
                        .atol = options_.atol,
+                       .runtime = runtime_.get(),
                        .threads = options_.threads,
                        .progress = options_.progress};
     if (original_.opset() > newest_opset()) {
@@ -232,9 +236,19 @@ class Optimization {
     }
   }
 
+  void time_in_runtime(const Model& model) {
+    announce("timing both models");
+    try {
+      result_.speed_up = measure_speed_up(original_, model, verify_options_);
+    } catch (const Error& error) {
+      result_.warnings.push_back(text("the speed-up was not measured: {}", error.what()));
+    }
+  }
+
   const OptimizeOptions& options_;
   OptimizeResult& result_;
   SpillStore spill_;
+  std::unique_ptr<Runner> runtime_;
   StoredSize input_size_;
   Model original_;
   std::optional<Model> converted_;

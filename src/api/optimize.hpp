@@ -13,6 +13,7 @@
 #include "io/links.hpp"
 #include "report/optimize_result.hpp"
 #include "rewrite/rule.hpp"
+#include "runner/runtime.hpp"
 
 namespace onnx_opt {
 
@@ -47,6 +48,8 @@ struct OptimizeOptions {
   std::function<void(std::string_view)> progress;
   /// Where a symbolic link to external data may lead.
   Links links = Links::Inside;
+  /// Where to run the models; by default, in the built-in executor.
+  RuntimeOptions runtime;
 };
 
 /// Optimizes the model at `input`, verifies the result, and writes it to `output` unless a check

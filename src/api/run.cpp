@@ -5,9 +5,9 @@
 
 #include "api/files.hpp"
 #include "base/error.hpp"
-#include "exec/session.hpp"
 #include "io/tensor_files.hpp"
 #include "os/output_file.hpp"
+#include "runner/executor_runner.hpp"
 #include "verify/verification.hpp"
 
 namespace onnx_opt {
@@ -52,15 +52,18 @@ std::string first_elements_text(const Tensor& tensor) {
 RunResult run(const std::string& path, const RunOptions& options) {
   if (options.feeds.paths.size() > 1) fail("run takes one set of --inputs");
   if (!options.destination.empty()) check_destination(options.destination);
+  const std::unique_ptr<Runner> runtime = open_runtime(options.runtime);
   Model model = load_model(path, options.links);
-  Session session(model,
-                  {.threads = options.threads, .seed = options.feeds.seed, .keep_weights = false});
   const InputOptions inputs = prepare_feeds(options.feeds, {&model});
+  const Runner& runner = runtime ? *runtime : executor_runner();
+  const auto loaded = runner.load(
+      model, {.threads = options.threads, .seed = options.feeds.seed, .limits_tensors = false});
 
   RunResult result;
   NamedTensors feeds;
   if (inputs.feeds.empty()) {
-    feeds = typical_feeds(model, {.inputs = inputs, .threads = options.threads});
+    feeds = typical_feeds(model,
+                          {.inputs = inputs, .runtime = runtime.get(), .threads = options.threads});
     if (!feeds.empty()) {
       result.remarks.push_back(
           text("no --inputs were given, so they were generated at {}", sizes_text(model, feeds)));
@@ -68,11 +71,7 @@ RunResult run(const std::string& path, const RunOptions& options) {
   } else {
     feeds = conform_feeds(model, inputs.feeds.front(), result.remarks);
   }
-  result.outputs = session.run(feeds);
-  for (const auto& [name, tensor] : result.outputs) {
-    if (!tensor)
-      fail<Unsupported>("the output '{}' is not a tensor, and run gives only those", name);
-  }
+  result.outputs = loaded->run(feeds).tensors;
   if (!options.destination.empty()) write_tensors(options.destination, result.outputs);
   return result;
 }

@@ -7,6 +7,7 @@
 #include "io/links.hpp"
 #include "ir/tensor.hpp"
 #include "report/terminal.hpp"
+#include "runner/runtime.hpp"
 
 namespace onnx_opt {
 
@@ -19,6 +20,8 @@ struct RunOptions {
   int threads = 0;
   /// Where a symbolic link to external data may lead.
   Links links = Links::Inside;
+  /// Where to run the models; by default, in the built-in executor.
+  RuntimeOptions runtime;
 };
 
 struct RunResult {

@@ -1,6 +1,7 @@
 #include "os/resources.hpp"
 
 #include <malloc.h>
+#include <sys/resource.h>
 
 namespace onnx_opt {
 
@@ -13,6 +14,12 @@ void tune_allocator() {
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
 #endif
+}
+
+int64_t peak_resident_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return int64_t{usage.ru_maxrss} * 1024;
 }
 
 }  // namespace onnx_opt

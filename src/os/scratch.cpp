@@ -3,7 +3,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdlib>
+#include <filesystem>
+#include <system_error>
 #include <vector>
 
 namespace onnx_opt {
@@ -52,6 +55,20 @@ std::shared_ptr<const MappedFile> ScratchFile::store(Bytes bytes) {
             free_blocks(*file, offset, part->bytes().size());
             delete part;
           }};
+}
+
+TemporaryFolder::TemporaryFolder() {
+  for (std::string& path : name_patterns("")) {
+    if (!mkdtemp(path.data())) continue;
+    path_ = path;
+    return;
+  }
+  throw std::system_error(errno, std::generic_category(), "cannot make a folder in $TMPDIR");
+}
+
+void TemporaryFolder::remove() const {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
 }
 
 }  // namespace onnx_opt

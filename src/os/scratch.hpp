@@ -23,4 +23,20 @@ class ScratchFile {
   uint64_t end_ = 0;
 };
 
+/// A private folder in $TMPDIR, /var/tmp or /tmp, which lasts as long as this object.
+class TemporaryFolder {
+ public:
+  /// Throws std::system_error.
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() { remove(); }
+
+  const std::string& path() const { return path_; }
+  void remove() const;
+
+ private:
+  std::string path_;
+};
+
 }  // namespace onnx_opt

@@ -1,7 +1,6 @@
 #include "report/bench_result.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
@@ -19,8 +18,13 @@ using Row = std::vector<std::string>;
 using Table = std::vector<Row>;
 
 constexpr double kMilliseconds = 1000;
-constexpr std::string_view kCaveat =
-    "These are the timings of onnx-opt's own executor. Other runtimes will differ.";
+
+std::string_view caveat(const BenchResult& result) {
+  if (result.runtime)
+    return "Operators are those of the graph that the runtime made, timed by its profiler in extra "
+           "runs.";
+  return "These are the timings of onnx-opt's own executor. --runtime gives those of ONNX Runtime.";
+}
 
 std::string letter_of(size_t model) { return model == 0 ? "A" : "B"; }
 
@@ -29,23 +33,24 @@ std::string speed_up_text(double before, double after) {
 }
 
 std::string conditions_text(const BenchResult& result) {
-  return text("{} at {}, on {} with {}.", counted(std::ssize(result.models[0].seconds), "run"),
-              result.sizes, counted(result.threads, "thread"), result.instruction_set);
+  return text("{} at {}, on {} with {}.", counted(std::ssize(result.models[0].runs.seconds), "run"),
+              result.sizes, counted(result.threads, "thread"),
+              result.runtime ? runtime_text(*result.runtime) : result.instruction_set);
 }
 
 Table models_table(const BenchResult& result) {
   Table table = {{"Model", "Minimum", "Median", "Spread", "Peak memory"}};
   for (size_t index = 0; index < result.models.size(); ++index) {
     const ModelTiming& model = result.models[index];
-    table.push_back({letter_of(index) + ": " + model.name, seconds_text(model.minimum()),
-                     seconds_text(model.median()), text("{:.1f}%", 100 * model.spread()),
-                     bytes_text(model.peak_bytes())});
+    table.push_back({letter_of(index) + ": " + model.name, seconds_text(model.runs.minimum()),
+                     seconds_text(model.runs.median()), text("{:.1f}%", 100 * model.runs.spread()),
+                     bytes_text(model.peak_bytes)});
   }
   if (result.models.size() == 2) {
     const ModelTiming& a = result.models[0];
     const ModelTiming& b = result.models[1];
-    table.push_back({"Speed-up of B", speed_up_text(a.minimum(), b.minimum()),
-                     speed_up_text(a.median(), b.median()), "", ""});
+    table.push_back({"Speed-up of B", speed_up_text(a.runs.minimum(), b.runs.minimum()),
+                     speed_up_text(a.runs.median(), b.runs.median()), "", ""});
   }
   return table;
 }
@@ -114,7 +119,7 @@ std::string markdown_table(const Table& table) {
 std::string markdown_of(const BenchResult& result) {
   std::string page = text("### onnx-opt bench\n\n{}\n", markdown_text(conditions_text(result)));
   for (const Table& table : tables_of(result)) page += "\n" + markdown_table(table);
-  return text("{}\n{}\n", page, kCaveat);
+  return text("{}\n{}\n", page, caveat(result));
 }
 
 std::string html_row(const Row& row, std::string_view tag) {
@@ -128,7 +133,7 @@ std::string html_row(const Row& row, std::string_view tag) {
 
 std::string html_of(const BenchResult& result) {
   std::string body = text("<h1>onnx-opt bench</h1><p>{}</p><p class=\"muted\">{}</p>\n",
-                          html_text(conditions_text(result)), kCaveat);
+                          html_text(conditions_text(result)), caveat(result));
   for (const Table& table : tables_of(result)) {
     body += text("<h2>{}s</h2><table><thead>{}</thead>\n", table[0][0], html_row(table[0], "th"));
     for (const Row& row : std::span(table).subspan(1)) body += html_row(row, "td");
@@ -147,11 +152,11 @@ Json json_of(const NodeTime& time) {
 Json json_of(const ModelTiming& model) {
   Json json;
   json["name"] = valid_utf8(model.name);
-  json["runs"] = model.seconds.size();
-  json["min_ms"] = model.minimum() * kMilliseconds;
-  json["median_ms"] = model.median() * kMilliseconds;
-  json["spread"] = model.spread();
-  json["peak_bytes"] = model.peak_bytes();
+  json["runs"] = model.runs.seconds.size();
+  json["min_ms"] = model.runs.minimum() * kMilliseconds;
+  json["median_ms"] = model.runs.median() * kMilliseconds;
+  json["spread"] = model.runs.spread();
+  json["peak_bytes"] = model.peak_bytes;
   json["weight_bytes"] = model.weight_bytes;
   json["operators"] = Json::object();
   for (const auto& [op, time] : model.operators) json["operators"][valid_utf8(op)] = json_of(time);
@@ -162,9 +167,13 @@ Json json_of(const BenchResult& result) {
   Json json;
   json["schema_version"] = kReportSchemaVersion;
   json["command"] = "bench";
-  json["note"] = kCaveat;
+  json["note"] = caveat(result);
   json["sizes"] = valid_utf8(result.sizes);
   json["instruction_set"] = result.instruction_set;
+  json["runtime"] = nullptr;
+  if (const auto& runtime = result.runtime)
+    json["runtime"] = {
+        {"name", runtime->name}, {"release", runtime->release}, {"provider", runtime->provider}};
   json["threads"] = result.threads;
   for (const ModelTiming& model : result.models) json["models"].push_back(json_of(model));
   json["fusions"] = Json::object();
@@ -178,13 +187,6 @@ Json json_of(const BenchResult& result) {
 }
 
 }  // namespace
-
-double ModelTiming::quantile(double share) const {
-  const double position = share * static_cast<double>(seconds.size() - 1);
-  const double below = std::floor(position);
-  return std::lerp(seconds[static_cast<size_t>(below)],
-                   seconds[static_cast<size_t>(std::ceil(position))], position - below);
-}
 
 std::string render_report(const BenchResult& result, ReportFormat format) {
   if (format == ReportFormat::Json) return json_of(result).dump(2) + "\n";
@@ -202,7 +204,7 @@ std::string bench_text(const BenchResult& result, const TextStyle& style) {
     }
     page += "\n" + aligned.render(style);
   }
-  return page + "\n" + wrapped("", kCaveat, style);
+  return page + "\n" + wrapped("", caveat(result), style);
 }
 
 }  // namespace onnx_opt

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "profile/timing.hpp"
 #include "report/views.hpp"
 
 namespace onnx_opt {
@@ -22,20 +24,12 @@ struct OperatorTime {
 
 struct ModelTiming {
   std::string name;
-  /// Of each timed run, fastest first. Never empty.
-  std::vector<double> seconds;
+  RunTimes runs;
   int64_t weight_bytes = 0;
-  /// The most that the results and buffers of one run took at once.
-  int64_t working_bytes = 0;
+  /// See LoadedModel::peak_bytes().
+  int64_t peak_bytes = 0;
   /// Slowest first.
   std::vector<OperatorTime> operators;
-
-  double minimum() const { return seconds.front(); }
-  double median() const { return quantile(0.5); }
-  /// The distance between the quartiles, as a share of the median.
-  double spread() const { return (quantile(0.75) - quantile(0.25)) / median(); }
-  double quantile(double share) const;
-  int64_t peak_bytes() const { return weight_bytes + working_bytes; }
 };
 
 /// All fusions of one kind, against the nodes that they replaced.
@@ -49,11 +43,13 @@ struct FusionTime {
 struct BenchResult {
   /// See sizes_text().
   std::string sizes;
+  /// Absent for the built-in executor, which has an instruction set instead.
+  std::optional<RuntimeIdentity> runtime;
   std::string instruction_set;
   int threads = 0;
   /// One or two.
   std::vector<ModelTiming> models;
-  /// Only when the second model is the first one optimized.
+  /// Only when the second model is the first one optimized, and only in the executor.
   std::vector<FusionTime> fusions;
 };
 

@@ -126,7 +126,18 @@ std::vector<bool> shown_lines(const DiffResult& result) {
   return shown;
 }
 
+std::string speed_up_text(const SpeedUp& speed) {
+  return text("{:.2f}x{}: {} -> {} in {} at {}, on {}", speed.ratio(),
+              speed.is_within_noise() ? ", within noise" : "", seconds_text(speed.before.median()),
+              seconds_text(speed.after.median()), runtime_text(speed.runtime), speed.sizes,
+              counted(speed.threads, "thread"));
+}
+
 }  // namespace
+
+std::string runtime_text(const RuntimeIdentity& runtime) {
+  return text("{} {} ({})", runtime.name, runtime.release, runtime.provider);
+}
 
 Verdict verdict_of(const OptimizeResult& result) {
   if (!result.error.empty()) return {Tone::Bad, "Not written: " + result.error};
@@ -174,6 +185,7 @@ std::vector<Fact> facts_of(const OptimizeResult& result) {
   remarks.insert(remarks.end(), result.verification.remarks.begin(),
                  result.verification.remarks.end());
   add_list(facts, "Note", remarks);
+  if (result.speed_up) facts.push_back({"Speed-up", speed_up_text(*result.speed_up)});
   return facts;
 }
 

@@ -55,11 +55,33 @@ Json json_of(const TrialResult& trial) {
   return json;
 }
 
+Json json_of(const RuntimeIdentity& runtime) {
+  Json json;
+  json["name"] = runtime.name;
+  json["release"] = json_of(runtime.release);
+  json["provider"] = runtime.provider;
+  return json;
+}
+
+Json json_of(const SpeedUp& speed) {
+  Json json;
+  json["ratio"] = speed.ratio();
+  json["within_noise"] = speed.is_within_noise();
+  json["median_ms_before"] = 1000 * speed.before.median();
+  json["median_ms_after"] = 1000 * speed.after.median();
+  json["runs"] = speed.after.seconds.size();
+  json["sizes"] = json_of(speed.sizes);
+  json["threads"] = speed.threads;
+  json["runtime"] = json_of(speed.runtime);
+  return json;
+}
+
 Json json_of(const Verification& verification) {
   const bool has_run = !verification.trials.empty();
   Json json;
   json["status"] = status_name(verification.status);
   json["reason"] = null_if_empty(verification.reason);
+  json["runtime"] = verification.runtime ? json_of(*verification.runtime) : Json();
   json["max_error"] = has_run ? Json(verification.max_error) : Json();
   json["max_relative_error"] = has_run ? Json(verification.max_relative_error) : Json();
   json["trials"] = json_of(verification.trials);
@@ -176,6 +198,7 @@ std::string json_report(const OptimizeResult& result) {
   json["attention"]["fused"] = attention.fused;
   json["attention"]["unfused"] = attention.unfused;
   json["verification"] = json_of(result.verification);
+  json["speed_up"] = result.speed_up ? json_of(*result.speed_up) : Json();
   json["rolled_back"] = json_of(result.rolled_back);
   json["requirements"] = json_of(result.requirements);
   json["warnings"] = json_of(all_warnings(result));

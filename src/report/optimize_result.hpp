@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "diff/rewrite_details.hpp"
+#include "profile/timing.hpp"
 #include "rewrite/journal.hpp"
 #include "verify/checked_rewrite.hpp"
 
@@ -51,6 +53,8 @@ struct OptimizeResult {
   /// Why the run stopped early, if it did.
   std::string error;
   double seconds = 0;
+  /// Only with a runtime.
+  std::optional<SpeedUp> speed_up;
 };
 
 struct AttentionCount {

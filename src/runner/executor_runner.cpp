@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <memory>
+#include <unordered_set>
 #include <utility>
 
 namespace onnx_opt {
@@ -13,7 +14,7 @@ constexpr size_t kMaxCheckedTensorBytes = size_t{4} << 30;
 class ExecutorModel final : public LoadedModel {
  public:
   ExecutorModel(const Model& model, const LoadOptions& options)
-      : session_(model, session_options(options)) {}
+      : model_(model), session_(model, session_options(options)) {}
 
   RunOutputs run(const NamedTensors& feeds, const RunControl& control) override {
     const auto start = std::chrono::steady_clock::now();
@@ -24,7 +25,19 @@ class ExecutorModel final : public LoadedModel {
 
   const Node* failed_node() const override { return session_.next(); }
 
+  std::vector<double> time_runs(const NamedTensors& feeds, int64_t count) override {
+    std::vector<double> seconds(count);
+    for (double& one : seconds) one = run(feeds, {}).seconds;
+    return seconds;
+  }
+
+  int threads() const override { return session_.threads(); }
+  int64_t peak_bytes() override {
+    return weight_bytes(model_) + static_cast<int64_t>(session_.working_bytes());
+  }
+
  private:
+  const Model& model_;
   Session session_;
 };
 
@@ -39,10 +52,23 @@ class ExecutorRunner final : public Runner {
 
 }  // namespace
 
+int64_t weight_bytes(const Model& model) {
+  std::unordered_set<const Value*> seen;
+  size_t bytes = 0;
+  for (const Node* node : all_nodes(model.graph())) {
+    for (const Value* input : node->inputs()) {
+      if (input && seen.insert(input).second) bytes += input->constant.bytes().size();
+    }
+  }
+  for (const Port& port : model.graph().inputs()) bytes += port.default_value.bytes().size();
+  return static_cast<int64_t>(bytes);
+}
+
 SessionOptions session_options(const LoadOptions& options) {
   SessionOptions session{
       .threads = options.threads, .seed = options.seed, .keep_weights = options.is_for_timing};
-  if (!options.is_for_timing) session.max_tensor_bytes = kMaxCheckedTensorBytes;
+  if (options.limits_tensors && !options.is_for_timing)
+    session.max_tensor_bytes = kMaxCheckedTensorBytes;
   return session;
 }
 

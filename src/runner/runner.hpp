@@ -29,6 +29,8 @@ struct LoadOptions {
   bool is_for_timing = false;
   /// False asks a runtime to leave out its own graph optimizations.
   bool optimizes = true;
+  /// Whether the executor refuses tensors of a size that only an unlucky feed asks for.
+  bool limits_tensors = true;
 };
 
 struct RunControl {
@@ -47,6 +49,14 @@ struct RunOutputs {
   double seconds = 0;
 };
 
+/// The fastest run of one node of the graph that a runtime has made of a model.
+struct KernelTime {
+  std::string op;
+  /// Whether the provider that was asked for left it to the CPU.
+  bool falls_back = false;
+  double seconds = 0;
+};
+
 /// A model that is ready to run.
 class LoadedModel {
  public:
@@ -57,6 +67,16 @@ class LoadedModel {
   virtual RunOutputs run(const NamedTensors& feeds, const RunControl& control = {}) = 0;
   /// The node of the main graph at which the latest run failed, where the runner can tell.
   virtual const Node* failed_node() const { return nullptr; }
+
+  /// The seconds of each of `count` runs, whose results are dropped.
+  virtual std::vector<double> time_runs(const NamedTensors& feeds, int64_t count) = 0;
+  /// Empty for a runner that is_observable(), whose observer is told the times.
+  virtual std::vector<KernelTime> profile(const NamedTensors& /*feeds*/, int64_t /*runs*/) {
+    return {};
+  }
+  virtual int threads() const = 0;
+  /// The most memory that it has taken at once, weights included.
+  virtual int64_t peak_bytes() = 0;
 };
 
 /// Something that runs models: the built-in executor, or the runtime that the user deploys.
@@ -73,5 +93,8 @@ class Runner {
   virtual std::unique_ptr<LoadedModel> load(const Model& model,
                                             const LoadOptions& options) const = 0;
 };
+
+/// Of the constants that nodes read, and of the inputs' defaults.
+int64_t weight_bytes(const Model& model);
 
 }  // namespace onnx_opt

@@ -39,7 +39,7 @@ demo: program ## Optimize a bundled GPT-2 graph, or MODEL=path, into build/demo
 	@mkdir -p build/demo
 	build/onnx-opt "$(MODEL:~/%=$(HOME)/%)" -o build/demo/model.onnx --report build/demo/report.html
 
-test: everything ## Run the unit tests, and the end-to-end tests against ONNX Runtime
+test: everything .env-old-runtime/ready ## Run the unit tests, and the end-to-end tests against ONNX Runtime
 	ctest --preset release --parallel
 	pytest -n auto tests/e2e
 
@@ -109,3 +109,8 @@ env-pytorch: $(PYTORCH_READY)
 
 .env-pytorch/ready: environment-pytorch.yml
 	@tools/create-env $< .env-pytorch
+
+# The tests hold a sample of outputs to an old ONNX Runtime too, which runs on the main NumPy.
+.env-old-runtime/ready: | env
+	pip install --quiet --no-deps --upgrade --target .env-old-runtime onnxruntime==1.20.1
+	@touch $@

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/branches.hpp"
 #include "passes/folding.hpp"
 #include "passes/structure.hpp"
 #include "patterns/rules.hpp"
@@ -46,6 +47,8 @@ std::vector<Pass> all_passes(const PipelineOptions& options) {
       {"matmul", "Scales and Transposes around a MatMul", InOrder, fused_matmul_rules()},
       {"finish", "Fusions that would hide a pattern from other rules", InOrder,
        joined({residual_rules(), grouping_rules()})},
+      {"subgraphs", "Branches that would keep the output from loading", InOrder,
+       unfit_subgraph_rules()},
       {"custom", "The caller's own rules", InOrder, options.extra_rules},
   };
 }

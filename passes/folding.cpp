@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "exec/evaluate.hpp"
+#include "ops/quantization.hpp"
 #include "schema/operators.hpp"
 
 namespace onnx_opt {
@@ -20,14 +21,7 @@ constexpr int64_t kMaxWorkingBytes = int64_t{1} << 24;
 // Results this small cost less than the node that computes them.
 constexpr int64_t kFreeBytes = 64;
 
-bool is_quantization(const Node& node) {
-  if (node.is("QuantizeLinear|DequantizeLinear|DynamicQuantizeLinear")) return true;
-  // The first step of Cast-Sub-Mul. A single zero point is no weight.
-  const Value* source = node.input(0);
-  return node.is("Cast") && source && is_integer(source->dtype) && bit_width(source->dtype) <= 8 &&
-         source->rank() >= 2 && source->constant.size() > 1 &&
-         is_float(static_cast<DType>(node.int_attr("to", 0)));
-}
+using ops::is_quantization;
 
 /// The size of the results, as far as shape analysis knows it.
 int64_t bytes_expected(const Node& node) {

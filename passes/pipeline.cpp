@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "passes/catalog.hpp"
+#include "passes/new_constants.hpp"
 #include "rewrite/sweep.hpp"
 #include "schema/operators.hpp"
 #include "shape/analysis.hpp"
@@ -51,7 +52,7 @@ class Driver {
       if (!changed) return false;
     }
     converging_ = false;
-    analyse();
+    rewriter_.analyse();
     return false;
   }
 
@@ -79,17 +80,12 @@ class Driver {
     return std::ranges::count(step.missed, "needs-opset-17", &MissedRewrite::code) > 0;
   }
 
-  void analyse() {
-    rewriter_.model().graph().tidy();
-    rewriter_.shapes().run();
-  }
-
   bool clean_up() {
     const size_t before = rewriter_.patches_committed();
     for (const Pass& pass : passes_) {
       for (const GraphRule& rule : pass.graph_rules) rule.run(rewriter_, {pass.name, rule.name});
     }
-    analyse();
+    rewriter_.analyse();
     run_step(clean_up_);
     return rewriter_.patches_committed() > before;
   }
@@ -143,7 +139,8 @@ Journal run_pipeline(Model& model, const PipelineOptions& options, const Rewrite
   for (int round = 0; round < kMaxRounds; ++round) {
     const size_t patches_before = journal.applied.size();
     ShapeAnalysis shapes(model);
-    Rewriter rewriter(model, shapes, options.target, spare_bytes, control, journal);
+    Rewriter rewriter(model, shapes, {options.target, spare_bytes, range_objection}, control,
+                      journal);
     Driver driver(passes, rewriter);
     const bool wants_newer_opset = driver.run(may_raise_opset);
     const bool changed = journal.applied.size() > patches_before;

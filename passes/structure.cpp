@@ -4,7 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "ir/operands.hpp"
+#include "ops/traits.hpp"
 #include "schema/operators.hpp"
 
 namespace onnx_opt {
@@ -49,7 +49,7 @@ std::vector<Value*> all_constants(const Graph& graph) {
 std::vector<Value*> canonical_inputs(const Node& node) {
   std::vector<Value*> inputs(node.inputs().begin(), node.inputs().end());
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();
-  if (node.is("Add|Mul|And|Or|Xor|Equal")) std::ranges::sort(inputs);
+  if (inputs.size() == 2 && has_trait(node, Trait::Commutes)) std::ranges::sort(inputs);
   return inputs;
 }
 
@@ -79,6 +79,12 @@ bool can_stand_in(const Node& earlier, const Node& later) {
          can_see(later.graph(), earlier.graph());
 }
 
+/// Runtimes fuse a node with the QuantizeLinear and DequantizeLinear around it only if it has a
+/// pair of its own. A quantization that finds its own scale belongs to no pair.
+bool marks_a_quantized_reader(const Node& node) {
+  return has_trait(node, Trait::Quantizes | Trait::Dequantizes) && node.inputs().size() > 1;
+}
+
 /// A subgraph must compute what it returns, so an Identity of an outer value has to stay.
 bool is_needed_alias(const Node& identity) {
   const Value& source = *identity.input(0);
@@ -98,24 +104,6 @@ Rule eliminate_identity() {
   return {"eliminate-identity",
           "Removes Identity, aliases of weights included, unless an output needs it",
           op("Identity", {x}), rewrite, kExact};
-}
-
-Rule inline_known_if() {
-  const Pattern condition = any();
-  const auto rewrite = [=](const Match& m, Patch& patch) {
-    const std::optional<Ints> known = known_ints(m[condition]);
-    if (!known || known->size() != 1) return no_match();
-    const Graph* branch = m.root().graph_attr(known->front() ? "then_branch" : "else_branch");
-    if (!branch || branch->outputs().size() != m.root().outputs().size()) return no_match();
-    const Inputs results = patch.inline_graph(*branch, {});
-    Outcome outcome;
-    for (const Value* output : m.root().outputs()) {
-      if (output) outcome = patch.replace(output, results[output->output_index()]);
-    }
-    return outcome;
-  };
-  return {"inline-if", "Replaces an If whose condition is known with the branch it takes",
-          op("If", {condition}), rewrite, kExact};
 }
 
 void remove_dead_code(Rewriter& rewriter, const RewriteName& name) {
@@ -146,7 +134,7 @@ void share_constants(Rewriter& rewriter, const RewriteName& name) {
 void share_subexpressions(Rewriter& rewriter, const RewriteName& name) {
   std::unordered_map<size_t, std::vector<const Node*>> seen;
   for (const Node* node : all_nodes(rewriter.model().graph())) {
-    if (!is_live(*node) || node->is("Identity")) continue;
+    if (!is_live(*node) || node->is("Identity") || marks_a_quantized_reader(*node)) continue;
     // Subgraphs are not compared, so a node that has any equals no other.
     if (!node->subgraphs().empty() || !is_deterministic(*node)) continue;
     std::vector<const Node*>& alike = seen[node_hash(*node)];

@@ -8,7 +8,6 @@
 namespace onnx_opt {
 
 Rule eliminate_identity();
-Rule inline_known_if();
 
 void remove_dead_code(Rewriter& rewriter, const RewriteName& name);
 void share_constants(Rewriter& rewriter, const RewriteName& name);

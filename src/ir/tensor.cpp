@@ -9,7 +9,7 @@
 #include <limits>
 #include <new>
 
-#include "base/error.hpp"
+#include "base/invalid_operand.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -87,7 +87,7 @@ To converted(From value) {
 template <class To>
 void read_elements(const Tensor& tensor, int64_t first, std::span<To> into) {
   if (first < 0 || first + std::ssize(into) > tensor.size())
-    fail("a tensor of shape {} has no element {}", list_text(tensor.dims()), first);
+    fail<InvalidOperand>("a tensor of shape {} has no element {}", list_text(tensor.dims()), first);
   with_element_type(tensor.dtype(), [&]<class T>(T element) {
     const std::byte* source = tensor.bytes().data() + first * sizeof(T);
     for (size_t i = 0; i < into.size(); ++i) {
@@ -114,11 +114,12 @@ Tensor tensor_from(DType type, Ints dims, std::span<const From> values) {
 
 int64_t element_count(std::span<const int64_t> dims) {
   if (std::ranges::any_of(dims, [](int64_t dim) { return dim < 0; }))
-    fail("the shape {} has a negative size", list_text(dims));
+    fail<InvalidOperand>("the shape {} has a negative size", list_text(dims));
   if (std::ranges::count(dims, 0) > 0) return 0;
   int64_t count = 1;
   for (const int64_t dim : dims) {
-    if (count > kMaxElements / dim) fail("the shape {} is too large", list_text(dims));
+    if (count > kMaxElements / dim)
+      fail<InvalidOperand>("the shape {} is too large", list_text(dims));
     count *= dim;
   }
   return count;
@@ -173,7 +174,7 @@ Tensor Tensor::list(const Ints& values) {
 
 int64_t Tensor::dim(int64_t axis) const {
   if (axis < -rank() || axis >= rank())
-    fail("a tensor of shape {} has no axis {}", list_text(dims_), axis);
+    fail<InvalidOperand>("a tensor of shape {} has no axis {}", list_text(dims_), axis);
   return dims_[axis < 0 ? axis + rank() : axis];
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/error.hpp"
 #include "rewrite/emit.hpp"
 #include "rewrite/emit_shape.hpp"
 
@@ -85,7 +84,11 @@ LayoutPlan priced(const Dims& source, LayoutPlan plan) {
 }
 
 const Value* computable(const Value* value, const Dims& dims) {
-  if (!value) fail("the sizes {} cannot be computed at this point of the graph", dims_text(dims));
+  if (!value) {
+    throw Declined(decline("sizes-unknown",
+                           "the sizes {} cannot be computed at this point of the graph",
+                           dims_text(dims)));
+  }
   return value;
 }
 
@@ -182,7 +185,10 @@ const Value* emit_layout(Patch& patch, const Value* source, const Layout& layout
     return emit_regrouped(patch, emit_expand(patch, once, spread.dims()), layout.dims());
   }
   const std::optional<LayoutPlan> plan = plan_layout(source->shape.value(), layout);
-  if (!plan) fail("'{}' cannot be rearranged into {}", source->name, dims_text(layout.dims()));
+  if (!plan) {
+    throw Declined(decline("no-layout", "'{}' cannot be rearranged into {}", source->name,
+                           dims_text(layout.dims())));
+  }
   return emit_plan(patch, source, *plan);
 }
 

@@ -1,6 +1,7 @@
 #include "rewrite/patch.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.hpp"
 #include "ir/cloner.hpp"
@@ -22,6 +23,19 @@ std::vector<Value*> writable(const Inputs& inputs) {
   for (const Value* input : inputs) values.push_back(writable(input));
   while (!values.empty() && !values.back()) values.pop_back();
   return values;
+}
+
+/// Whether no number has lost more than its last place in the floating-point `tensor`.
+bool holds(const Tensor& tensor, std::span<const double> numbers) {
+  const DType type = tensor.dtype();
+  const double last_place = type == DType::BFloat16  ? 0x1p-7
+                            : type == DType::Float16 ? 0x1p-10
+                                                     : 0x1p-23;
+  for (size_t index = 0; index < numbers.size(); ++index) {
+    const double error = std::abs(tensor.double_at(static_cast<int64_t>(index)) - numbers[index]);
+    if (error > last_place * std::abs(numbers[index])) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -57,7 +71,8 @@ const Node& Patch::stage(std::unique_ptr<Node> node) {
 
 const Value* Patch::add(std::string_view full_op, const Inputs& inputs, Attributes attributes) {
   const Node& node = add_node(full_op, inputs, std::move(attributes), 1);
-  if (node.domain.empty() && !is_known_operator(node)) fail("opset {} has no {}", opset(), node.op);
+  if (node.domain.empty() && !is_known_operator(node))
+    throw Declined(decline("opset-too-old", "opset {} has no {}", opset(), node.op));
   return node.output();
 }
 
@@ -118,7 +133,9 @@ const Value* Patch::constant(Tensor tensor) {
 }
 
 const Value* Patch::numbers(DType type, Ints dims, std::span<const double> values) {
-  return constant(Tensor::from_doubles(type, std::move(dims), values));
+  const Value* made = constant(Tensor::from_doubles(type, std::move(dims), values));
+  if (is_float(type) && !holds(made->constant, values)) content_.spoiled_constants.push_back(made);
+  return made;
 }
 
 Outcome Patch::replace(const Value* old_value, const Value* new_value) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/operands.hpp"
+#include "ops/traits.hpp"
 
 namespace onnx_opt {
 
@@ -26,7 +27,7 @@ Pattern make_pattern(Pattern::Description description) {
 }
 
 bool is_commutative(const Node& node) {
-  return node.inputs().size() == 2 && node.is("Add|Mul|And|Or|Xor|Equal|Min|Max|Sum");
+  return node.inputs().size() == 2 && has_trait(node, Trait::Commutes);
 }
 
 bool holds_number(const Value& value, double wanted) {

@@ -1,88 +1,16 @@
 #include "rewrite/rewriter.hpp"
 
 #include <algorithm>
-#include <limits>
-#include <unordered_map>
+#include <stdexcept>
+#include <utility>
 
+#include "base/invalid_operand.hpp"
+#include "rewrite/guards/structure.hpp"
 #include "schema/operators.hpp"
 #include "shape/analysis.hpp"
 
 namespace onnx_opt {
 namespace {
-
-using Replacements = std::vector<std::pair<Value*, Value*>>;
-
-bool contradict(const Value& a, const Value& b) {
-  if (a.dtype != DType::Undefined && b.dtype != DType::Undefined && a.dtype != b.dtype) return true;
-  if (!a.shape || !b.shape) return false;
-  return !std::ranges::equal(*a.shape, *b.shape, [](const Dim& x, const Dim& y) {
-    return !x.is_constant() || !y.is_constant() || x == y;
-  });
-}
-
-/// Finds whether a new value would come to depend on itself once all replacements are made.
-class CycleFinder {
- public:
-  CycleFinder(const Replacements& replacements, const Graph& graph)
-      : substitutes_(replacements.begin(), replacements.end()), graph_(graph) {
-    for (const auto& [old_value, new_value] : replacements) {
-      const Node* producer = old_value->producer();
-      const bool is_local = producer && &producer->graph() == &graph;
-      earliest_ = std::min(earliest_, is_local ? producer->order() : 0);
-    }
-  }
-
-  bool reaches(const Value* start, const Value* goal) const {
-    std::vector<const Value*> pending{start};
-    std::unordered_set<const Value*> seen;
-    while (!pending.empty()) {
-      const Value* value = pending.back();
-      pending.pop_back();
-      if (value == goal) return true;
-      if (!value || !seen.insert(value).second) continue;
-      if (const auto found = substitutes_.find(value); found != substitutes_.end()) {
-        pending.push_back(found->second);
-      } else if (const Node* node = value->producer(); node && !runs_before_all(*node)) {
-        pending.insert(pending.end(), node->inputs().begin(), node->inputs().end());
-        std::ranges::copy(node->captures(), std::back_inserter(pending));
-      }
-    }
-    return false;
-  }
-
- private:
-  bool runs_before_all(const Node& node) const {
-    return node.is_attached() && (&node.graph() != &graph_ || node.order() <= earliest_);
-  }
-
-  std::unordered_map<const Value*, const Value*> substitutes_;
-  const Graph& graph_;
-  int64_t earliest_ = std::numeric_limits<int64_t>::max();
-};
-
-std::optional<Outcome> objection(const Replacements& replacements, const Graph& graph) {
-  const CycleFinder cycles(replacements, graph);
-  for (const auto& [old_value, new_value] : replacements) {
-    if (contradict(*old_value, *new_value))
-      return decline("other-shape", "the new '{}' has another type or shape", old_value->name);
-    if (cycles.reaches(new_value, old_value))
-      return decline("cycle", "the new '{}' would depend on itself", old_value->name);
-  }
-  return std::nullopt;
-}
-
-/// A copy may be as unwelcome as the node that the model came with.
-std::optional<Outcome> target_objection(const PatchContent& patch, const Target& target) {
-  for (const auto& node : patch.nodes) {
-    const std::optional<Objection> objection = target.objection(*node);
-    const auto is_its_original = [&](const auto& copy) {
-      return copy.first == node.get() && target.objection(*copy.second);
-    };
-    if (objection && std::ranges::none_of(patch.copies, is_its_original))
-      return decline(objection->code, "{}", objection->reason).advise(objection->advice);
-  }
-  return std::nullopt;
-}
 
 /// A value that the patch made takes the name of the one it replaces, and what was proved of it.
 void inherit(const Value& old_value, Value& heir) {
@@ -116,26 +44,36 @@ NodeRecord record_of(const Node& node) {
   return record;
 }
 
+std::string key_of(const RewriteName& name, const std::string& result) {
+  return text("{}@{}", name.rule, result);
+}
+
 AppliedRewrite entry_for(const RewriteName& name, const Node& root, const std::string& result) {
   return {.pass = std::string(name.pass),
           .rule = std::string(name.rule),
           .kind = std::string(name.rule),
           .is_fusion = name.is_fusion,
           .node = root.label(),
-          .key = text("{}@{}", name.rule, result)};
+          .key = key_of(name, result)};
 }
 
 }  // namespace
 
-Rewriter::Rewriter(Model& model, ShapeAnalysis& shapes, Target target, int64_t spare_bytes,
+Rewriter::Rewriter(Model& model, ShapeAnalysis& shapes, PatchLimits limits,
                    const RewriteControl& control, Journal& journal)
     : model_(model),
       shapes_(shapes),
-      target_(target),
-      spare_bytes_(spare_bytes),
+      limits_(limits),
+      ties_(model.graph()),
       control_(control),
       left_out_(control.left_out.begin(), control.left_out.end()),
       journal_(journal) {}
+
+void Rewriter::analyse() {
+  ties_.forget();
+  model_.graph().tidy();
+  shapes_.run();
+}
 
 bool Rewriter::is_stopped() const {
   return control_.stop_after && patches_committed() >= *control_.stop_after;
@@ -144,22 +82,47 @@ bool Rewriter::is_stopped() const {
 Outcome Rewriter::attempt(const RewriteName& name, const Node& root,
                           const std::function<Outcome(Patch&)>& fill) {
   if (is_stopped()) return no_match();
-  Patch patch(root, shapes_, target_, std::max<int64_t>(spare_bytes_, 0),
+  Patch patch(root, shapes_, limits_.target, std::max<int64_t>(limits_.spare_bytes, 0),
               new_nodes_.contains(&root));
-  Outcome outcome = fill(patch);
-  return outcome.kind == Outcome::Kind::Rewritten ? commit(name, patch) : outcome;
+  try {
+    Outcome outcome = fill(patch);
+    if (outcome.kind != Outcome::Kind::Rewritten) return outcome;
+    if (auto refusal = objection(name, patch)) return *refusal;
+  } catch (const Declined& declined) {
+    return declined.outcome();
+  } catch (const InvalidOperand& error) {
+    return decline("invalid-operand", "{}", error.what());
+  } catch (const Unsupported& error) {
+    return decline("unsupported", "{}", error.what());
+  } catch (const Error& error) {
+    fail<std::logic_error>("the rule {0} failed at '{1}': {2}. --skip {0} leaves it out", name.rule,
+                           root.label(), error.what());
+  }
+  commit(name, patch);
+  return {.kind = Outcome::Kind::Rewritten};
 }
 
-Outcome Rewriter::commit(const RewriteName& name, Patch& patch) {
-  const Replacements& replacements = patch.content().replacements;
+std::optional<Outcome> Rewriter::objection(const RewriteName& name, Patch& patch) {
+  const PatchContent& content = patch.content();
+  const auto& replacements = content.replacements;
   if (std::ranges::none_of(replacements, [](const auto& pair) { return pair.first->is_used(); }))
     return no_match();
-  AppliedRewrite entry = entry_for(name, patch.root(), replacements.front().first->name);
-  if (!patch.content().kind.empty()) entry.kind = patch.content().kind;
-  if (left_out_.contains(entry.key))
+  if (!left_out_.empty() && left_out_.contains(key_of(name, replacements.front().first->name)))
     return decline("rolled-back", "this rewrite failed verification");
-  if (auto outcome = objection(replacements, patch.root().graph())) return *outcome;
-  if (auto outcome = target_objection(patch.content(), target_)) return *outcome;
+  if (auto outcome = structure_objection(content, patch.root().graph())) return outcome;
+  if (auto outcome = target_objection(content, limits_.target)) return outcome;
+  if (name.numerics == kRegroups && !content.keeps_bits) {
+    if (auto outcome = ties_.objection(content, name.is_fusion)) return outcome;
+  }
+  return limits_.range_objection(content);
+}
+
+void Rewriter::commit(const RewriteName& name, Patch& patch) {
+  const PatchContent& content = patch.content();
+  const auto& replacements = content.replacements;
+  AppliedRewrite entry = entry_for(name, patch.root(), replacements.front().first->name);
+  if (!content.kind.empty()) entry.kind = content.kind;
+  ties_.follow(content);
 
   last_change_ = {};
   std::vector<Value*> maybe_dead;
@@ -172,18 +135,15 @@ Outcome Rewriter::commit(const RewriteName& name, Patch& patch) {
     maybe_dead.push_back(old_value);
     entry.results.push_back(old_value->name);
   }
-  for (const auto& [size, reason] : patch.content().positive_sizes)
-    shapes_.assume_positive(size, reason);
-  for (const std::string& sentence : patch.content().assumptions)
-    add_assumption(journal_, sentence);
+  for (const auto& [size, reason] : content.positive_sizes) shapes_.assume_positive(size, reason);
+  for (const std::string& sentence : content.assumptions) add_assumption(journal_, sentence);
   record(std::move(entry), remove_dead(std::move(maybe_dead)));
-  return {.kind = Outcome::Kind::Rewritten};
 }
 
 void Rewriter::attach_staged(Patch& patch, std::vector<Value*>& maybe_dead) {
   Graph& graph = patch.root().graph();
   for (auto& constant : patch.content().constants) {
-    spare_bytes_ -= std::ssize(constant->constant.bytes());
+    limits_.spare_bytes -= std::ssize(constant->constant.bytes());
     maybe_dead.push_back(graph.attach(std::move(constant)));
   }
   for (auto& staged : patch.content().nodes) {
@@ -242,7 +202,7 @@ void Rewriter::record(AppliedRewrite entry, Removal removal) {
   }
   // Dead weights are freed at once, so that old and new ones are never all held together.
   for (Value* value : removal.constants)
-    spare_bytes_ += std::ssize(std::exchange(value->constant, {}).bytes());
+    limits_.spare_bytes += std::ssize(std::exchange(value->constant, {}).bytes());
 }
 
 void add_assumption(Journal& journal, const std::string& sentence) {

@@ -1,19 +1,31 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <unordered_set>
 
 #include "ir/model.hpp"
+#include "rewrite/guards/ties.hpp"
 #include "rewrite/journal.hpp"
 #include "rewrite/patch.hpp"
 
 namespace onnx_opt {
 
-/// Under which names a patch is journalled.
+/// Which rule a patch comes from.
 struct RewriteName {
   std::string_view pass;
   std::string_view rule;
   bool is_fusion = false;
+  Numerics numerics = kExact;
+};
+
+/// What patches are held to.
+struct PatchLimits {
+  Target target;
+  /// By how much the model's constants may grow.
+  int64_t spare_bytes;
+  /// Judges new constants. That takes the executor, which this layer does not use.
+  std::optional<Outcome> (*range_objection)(const PatchContent&);
 };
 
 /// What a commit touched, so that a driver can look at those nodes again.
@@ -22,20 +34,23 @@ struct Change {
   std::vector<Node*> rewired;
 };
 
-/// The only code that changes a graph. It commits patches: rewires readers, hands names over,
-/// removes what has become dead, keeps count of the constants' size, and writes the journal.
+/// The only code that changes a graph. It holds each patch to the guards, then commits it: rewires
+/// readers, hands names over, removes what has become dead, keeps count of the constants' size, and
+/// writes the journal.
 class Rewriter {
  public:
-  Rewriter(Model& model, ShapeAnalysis& shapes, Target target, int64_t spare_bytes,
-           const RewriteControl& control, Journal& journal);
+  Rewriter(Model& model, ShapeAnalysis& shapes, PatchLimits limits, const RewriteControl& control,
+           Journal& journal);
 
   Model& model() const { return model_; }
   ShapeAnalysis& shapes() const { return shapes_; }
-  int64_t spare_bytes() const { return spare_bytes_; }
+  int64_t spare_bytes() const { return limits_.spare_bytes; }
   size_t patches_committed() const { return journal_.applied.size(); }
   /// Whether RewriteControl::stop_after has been reached.
   bool is_stopped() const;
 
+  /// Frees what was removed, and proves all shapes again.
+  void analyse();
   /// Lets `fill` fill a patch at `root`, and commits the patch if the outcome is Rewritten.
   Outcome attempt(const RewriteName& name, const Node& root,
                   const std::function<Outcome(Patch&)>& fill);
@@ -52,15 +67,16 @@ class Rewriter {
     std::vector<Value*> constants;
   };
 
-  Outcome commit(const RewriteName& name, Patch& patch);
+  std::optional<Outcome> objection(const RewriteName& name, Patch& patch);
+  void commit(const RewriteName& name, Patch& patch);
   void attach_staged(Patch& patch, std::vector<Value*>& maybe_dead);
   Removal remove_dead(std::vector<Value*> candidates);
   void record(AppliedRewrite entry, Removal removal);
 
   Model& model_;
   ShapeAnalysis& shapes_;
-  Target target_;
-  int64_t spare_bytes_;
+  PatchLimits limits_;
+  Ties ties_;
   const RewriteControl& control_;
   std::unordered_set<std::string_view> left_out_;
   Journal& journal_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include "ops/traits.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -279,7 +280,7 @@ SizeCost SizePlanner::cost_of(const Value& value) {
 void SizePlanner::add_cost(const Value& value, SizeCost& cost) {
   const Node* producer = value.producer();
   if (!producer || cost.nodes >= kMaxCost) return;
-  if (producer->is("Shape|Size") && producer->input(0)) {
+  if (has_trait(*producer, Trait::ReadsShape) && producer->input(0)) {
     const bool is_harmless = sources_.is_harmless(*producer->input(0));
     return cost.add(
         {.nodes = is_harmless ? 1 : 1 + kHarmSurcharge, .reads = {axes_read_by(*producer)}});

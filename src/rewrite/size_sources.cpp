@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ops/traits.hpp"
 #include "shape/analysis.hpp"
 #include "shape/symbols.hpp"
 
@@ -13,11 +14,11 @@ namespace {
 constexpr size_t kMaxAncestors = 192;
 constexpr size_t kMaxNeighbours = 64;
 
-bool reads_only_sizes(const Use& use) { return use.node->is("Shape|Size"); }
+bool reads_only_sizes(const Use& use) { return has_trait(*use.node, Trait::ReadsShape); }
 
 bool is_projection(const Node& node) {
   const bool has_weights = node.input(1) && node.input(1)->rank() == 2;
-  return node.is("Conv|Gemm") || (node.is("MatMul|com.microsoft.FusedMatMul") && has_weights);
+  return node.is("Conv") || (has_trait(node, Trait::PlainProduct) && has_weights);
 }
 
 void add_readers(const Value& value, std::vector<const Node*>& nodes) {
@@ -38,7 +39,7 @@ bool leads_to_attention(const Value& value, bool downstream) {
   for (size_t next = 0; next < std::min(nodes.size(), kMaxNeighbours); ++next) {
     const Node& node = *nodes[next];
     if (is_projection(node)) continue;
-    if (node.is("Softmax|MatMul|Einsum|com.microsoft.FusedMatMul")) return true;
+    if (node.is("Softmax|Einsum") || has_trait(node, Trait::PlainProduct)) return true;
     for (const Value* neighbour : downstream ? node.outputs() : node.inputs()) {
       if (neighbour && nodes.size() < kMaxNeighbours) add_neighbours(*neighbour, nodes);
     }

@@ -5,7 +5,6 @@
 #include <queue>
 #include <tuple>
 
-#include "base/error.hpp"
 #include "schema/operators.hpp"
 #include "shape/analysis.hpp"
 
@@ -89,6 +88,7 @@ class Sweep {
   void visit(const Worklist::Visit& visit) {
     Node& node = *visit.node;
     if (!is_live(node) || !is_known_operator(node)) return;
+    const ShapeAnalysis::Inside inside(rewriter_.shapes(), node.graph());
     if (visit.inputs_changed && rewriter_.shapes().infer(node)) push_readers(node);
     misses_.erase(&node);
     for (const size_t index : rules_.candidates(node)) {
@@ -112,8 +112,8 @@ class Sweep {
     Outcome first_decline;
     const bool rewritten = for_each_match(rule.pattern, node, [&](const Match& match) {
       Outcome outcome =
-          rewriter_.attempt({entry.pass, rule.name, rule.is_fusion}, node,
-                            [&](Patch& patch) { return guarded(rule, match, patch); });
+          rewriter_.attempt({entry.pass, rule.name, rule.is_fusion, rule.numerics}, node,
+                            [&](Patch& patch) { return rule.rewrite(match, patch); });
       if (outcome.kind == Outcome::Kind::Rewritten) return true;
       if (first_decline.kind == Outcome::Kind::NoMatch) first_decline = std::move(outcome);
       return false;
@@ -123,17 +123,6 @@ class Sweep {
                                 first_decline.code, first_decline.reason, first_decline.advice});
     }
     return rewritten;
-  }
-
-  /// A node whose operands make no sense is left for the runtime to complain about.
-  static Outcome guarded(const Rule& rule, const Match& match, Patch& patch) {
-    try {
-      return rule.rewrite(match, patch);
-    } catch (const Declined& declined) {
-      return declined.outcome();
-    } catch (const Error& error) {
-      return decline("invalid-operand", "{}", error.what());
-    }
   }
 
   std::vector<MissedRewrite> collect_misses() {

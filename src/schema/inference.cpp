@@ -179,4 +179,21 @@ std::vector<InferredType> infer_types(const Node& node) {
   return context.results();
 }
 
+bool rejects_shapes(const Node& node) {
+  const onnx::OpSchema* schema = find_schema(node);
+  const auto is_untyped = [](const Value* value) {
+    return value && value->dtype == DType::Undefined;
+  };
+  if (!schema || !schema->has_type_and_shape_inference_function() || !node.subgraphs().empty() ||
+      node.inputs().size() < schema->min_input() || std::ranges::any_of(node.inputs(), is_untyped))
+    return false;
+  try {
+    NodeContext context(node);
+    schema->GetTypeAndShapeInferenceFunction()(context);
+    return false;
+  } catch (const std::exception& error) {
+    return std::string_view(error.what()).starts_with("[ShapeInferenceError]");
+  }
+}
+
 }  // namespace onnx_opt

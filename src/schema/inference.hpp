@@ -21,4 +21,7 @@ struct InferredType {
 /// rejects its inputs. Never throws.
 std::vector<InferredType> infer_types(const Node& node);
 
+/// Whether libonnx, as a runtime would on loading, refuses the proven shapes of the node's inputs.
+bool rejects_shapes(const Node& node);
+
 }  // namespace onnx_opt

@@ -1,0 +1,101 @@
+"""What the engine keeps right whichever rule is at work, with ONNX Runtime as the judge."""
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+from oracle import AS_DEPLOYED, check_results, count_ops
+
+
+def save(folder, text, **weights):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>' + text
+    )
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in weights.items())
+    onnx.save(model, folder / "in.onnx")
+    return folder / "in.onnx"
+
+
+def whole_numbers(*dims):
+    return np.random.default_rng(dims).integers(-9, 10, dims).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("layer", "x", "w"),
+    [
+        ("Gemm", (64, 8), (8, 32)),
+        ("MatMul", (4, 16, 8), (8, 32)),
+        ("Conv", (2, 4, 9, 9), (8, 4, 3, 3)),
+    ],
+)
+def test_a_scale_stays_out_of_a_layer_before_a_floor(optimize, tmp_path, layer, x, w):
+    original = save(
+        tmp_path,
+        f"""g (float{list(x)} x) => (float[{",".join("?" * len(x))}] y) <float tenth = {{0.1}}> {{
+            h = {layer}(x, w)  s = Mul(h, tenth)  a = Abs(s)  y = Floor(a) }}""",
+        w=whole_numbers(*w),
+    )
+    output = optimize(original, "--no-verify").model
+    check_results(original, output, [{"x": whole_numbers(*x)}])
+
+
+@pytest.mark.parametrize(("weight", "gamma", "x"), [(1e-3, 1e-4, 2e3), (100, 2e3, 1e-3)])
+def test_float16_weights_do_not_leave_their_range(optimize, tmp_path, weight, gamma, x):
+    original = save(
+        tmp_path,
+        """g (float16[1,4,3,3] x) => (float16[1,4,3,3] y) {
+            c = Conv(x, w)  y = BatchNormalization(c, gamma, zeros, zeros, ones) }""",
+        w=(whole_numbers(4, 4, 1, 1) * weight / 7).astype(np.float16),
+        gamma=np.full(4, gamma, np.float16),
+        zeros=np.zeros(4, np.float16),
+        ones=np.ones(4, np.float16),
+    )
+    output = optimize(original, "--no-verify").model
+    check_results(original, output, [{"x": (whole_numbers(1, 4, 3, 3) * x).astype(np.float16)}])
+
+
+@pytest.mark.parametrize(
+    "unfit",
+    [
+        """y = If(go) <then_branch = a () => (float[?,?,?] p) { p = MatMul(rows, w) },
+                       else_branch = b () => (float[?,?,?] q) { q = Relu(rows) }>""",
+        """y = Loop("", go, rows) <body = b (int64 i, bool c, float[?,?,?] v)
+                => (bool on, float[?,?,?] p) { on = Not(c)  p = MatMul(rows, w) }>""",
+    ],
+    ids=["If", "Loop"],
+)
+def test_a_subgraph_that_never_runs_still_loads(optimize, tmp_path, unfit):
+    original = save(
+        tmp_path,
+        """g (float[n,12] x, bool go) => (float[?,?,?] y) <int64[2] rest = {-1, 4}> {
+            n = Shape<end=1>(x)  dims = Concat<axis=0>(n, rest)  rows = Reshape(x, dims) """
+        + unfit
+        + "}",
+        w=whole_numbers(5, 5),
+    )
+    output = optimize(original, "--no-verify").model
+    feed = {"x": whole_numbers(2, 12), "go": np.array(False)}
+    check_results(original, output, [feed], AS_DEPLOYED)
+
+
+def test_each_reader_keeps_its_quantization_pair(optimize, tmp_path):
+    original = save(
+        tmp_path,
+        """g (float[n] x) => (float[n] y) <float step = {0.1}> {
+            p = QuantizeLinear(x, step)  a = DequantizeLinear(p, step)
+            q = QuantizeLinear(x, step)  b = DequantizeLinear(q, step)
+            e = Exp(a)  y = Add(e, b) }""",
+    )
+    ops = count_ops(optimize(original).model)
+    assert (ops["QuantizeLinear"], ops["DequantizeLinear"]) == (2, 2)
+
+
+def test_the_standard_target_adds_nothing_to_an_imported_domain(optimize, tmp_path):
+    original = save(
+        tmp_path,
+        """g (float[2,3,4] x, float[2,4,4] z) => (float[2,3,4] y) <float third = {0.3}> {
+            g = com.microsoft.Gelu(x)  b = Add(g, bias)  h = com.microsoft.Gelu(b)
+            m = MatMul(h, z)  s = Mul(m, third)  t = Sigmoid(s)  y = Mul(s, t) }""",
+        bias=whole_numbers(4),
+    )
+    assert count_ops(optimize(original, "--target", "onnx").model) == count_ops(original)

@@ -120,19 +120,25 @@ std::optional<Dim> substitute_atom(const AtomPtr& atom, const Replacement& repla
 
 using SymbolValues = std::function<std::optional<int64_t>(const Atom&)>;
 
-std::optional<Dim> evaluate_atom(const Atom& atom, const SymbolValues& value_of) {
+std::optional<int64_t> evaluate_operation(Kind kind, int64_t a, int64_t b) {
+  if (kind == Kind::Min) return std::min(a, b);
+  if (kind == Kind::Max) return std::max(a, b);
+  if (kind == Kind::FloorDiv) {
+    if (b > 0) return floor_quotient(a, b);
+    return floor_div(a, b).constant();
+  }
+  if (a != b && a != 1 && b != 1) return std::nullopt;
+  return a == 1 ? b : a;
+}
+
+// Searches for sizes call this millions of times, so it works on numbers and not on Dims.
+std::optional<int64_t> evaluate_atom(const Atom& atom, const SymbolValues& value_of) {
   if (atom.kind == Kind::Overflow) return std::nullopt;
   if (atom.kind == Kind::Symbol) return value_of(atom);
-  Dims operands;
-  for (const Dim& operand : atom.operands) {
-    const auto value = evaluate(operand, value_of);
-    if (!value) return std::nullopt;
-    operands.emplace_back(*value);
-  }
-  Dim result = apply_operation(atom.kind, operands);
-  const auto clashes = [&](const Dim& operand) { return operand != 1 && operand != result; };
-  if (atom.kind == Kind::Broadcast && std::any_of(operands.begin(), operands.end(), clashes)) {
-    return std::nullopt;
+  std::optional<int64_t> result = evaluate(atom.operands[0], value_of);
+  for (size_t index = 1; result && index < atom.operands.size(); ++index) {
+    const auto next = evaluate(atom.operands[index], value_of);
+    result = next ? evaluate_operation(atom.kind, *result, *next) : std::nullopt;
   }
   return result;
 }
@@ -208,33 +214,32 @@ bool is_zero_whenever(const Dim& dim, const Dim& zero) {
 Dim substitute(const Dim& dim, const Replacement& replacement) {
   Dim result = dim;
   for (const Term& term : terms_of(dim)) {
-    std::vector<std::optional<Dim>> replaced;
-    bool changed = false;
-    for (const AtomPtr& atom : term.factors) {
-      changed |= replaced.emplace_back(substitute_atom(atom, replacement)).has_value();
+    std::optional<Dim> new_term;
+    for (size_t index = 0; index < term.factors.size(); ++index) {
+      const std::optional<Dim> replaced = substitute_atom(term.factors[index], replacement);
+      if (!replaced && !new_term) continue;
+      if (!new_term) {
+        const auto kept = std::span(term.factors).first(index);
+        new_term = dim_of(Term{term.coefficient, {kept.begin(), kept.end()}});
+      }
+      new_term = *new_term * (replaced ? *replaced : dim_of(term.factors[index]));
     }
-    if (!changed) continue;
-    Dim new_term = term.coefficient;
-    for (size_t i = 0; i < replaced.size(); ++i) {
-      new_term = new_term * (replaced[i] ? *replaced[i] : dim_of(term.factors[i]));
-    }
-    result = result - dim_of(term) + new_term;
+    if (new_term) result = result - dim_of(term) + *new_term;
   }
   return result;
 }
 
 std::optional<int64_t> evaluate(const Dim& dim, const SymbolValues& value_of) {
-  Dim sum = dim.offset();
+  int64_t sum = dim.offset();
   for (const Term& term : terms_of(dim)) {
-    Dim value = term.coefficient;
+    int64_t value = term.coefficient;
     for (const AtomPtr& atom : term.factors) {
       const auto factor = evaluate_atom(*atom, value_of);
-      if (!factor) return std::nullopt;
-      value = value * *factor;
+      if (!factor || __builtin_mul_overflow(value, *factor, &value)) return std::nullopt;
     }
-    sum = sum + value;
+    if (__builtin_add_overflow(sum, value, &sum)) return std::nullopt;
   }
-  return sum.constant();
+  return sum;
 }
 
 }  // namespace onnx_opt

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <string>
 
+#include "base/invalid_operand.hpp"
+
 namespace onnx_opt::ops {
 
 Tensor Operands::tensor(size_t index) const {
@@ -21,9 +23,9 @@ std::optional<Dims> Operands::shape(size_t index) const {
 }
 
 int64_t Operands::rank(size_t index) const {
-  if (!has(index)) fail("input {} is missing", index);
+  if (!has(index)) fail<InvalidOperand>("input {} is missing", index);
   const int64_t rank = tensors_ ? tensors_(index).rank() : node_.input(index)->rank();
-  if (rank < 0) fail("input {} has no known rank", index);
+  if (rank < 0) fail<InvalidOperand>("input {} has no known rank", index);
   return rank;
 }
 
@@ -33,7 +35,7 @@ std::optional<Dims> Operands::sizes(std::string_view attribute, size_t index) co
   if (!has(index)) return Dims();
   const Tensor known = tensor(index);
   if (!known) return node_.input(index)->elements;
-  if (!is_integer(known.dtype())) fail("input {} must hold integers", index);
+  if (!is_integer(known.dtype())) fail<InvalidOperand>("input {} must hold integers", index);
   const Ints numbers = known.to_ints();
   return Dims(numbers.begin(), numbers.end());
 }
@@ -58,12 +60,13 @@ size_t Operands::choice_index(std::string_view attribute,
   const std::string given = node_.string_attr(attribute, "");
   if (given.empty()) return 0;
   const auto* found = std::ranges::find(names, given);
-  if (found == names.end()) fail("{} cannot be {}", attribute, given);
+  if (found == names.end()) fail<InvalidOperand>("{} cannot be {}", attribute, given);
   return found - names.begin();
 }
 
 int64_t axis_in(int64_t axis, int64_t rank) {
-  if (axis < -rank || axis >= rank) fail("axis {} is out of range for rank {}", axis, rank);
+  if (axis < -rank || axis >= rank)
+    fail<InvalidOperand>("axis {} is out of range for rank {}", axis, rank);
   return axis < 0 ? axis + rank : axis;
 }
 
@@ -71,7 +74,7 @@ Ints axes_in(Ints axes, int64_t rank) {
   std::vector<bool> seen(rank);
   for (int64_t& axis : axes) {
     axis = axis_in(axis, rank);
-    if (seen[axis]) fail("axis {} is named twice", axis);
+    if (seen[axis]) fail<InvalidOperand>("axis {} is named twice", axis);
     seen[axis] = true;
   }
   return axes;

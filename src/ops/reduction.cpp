@@ -4,6 +4,8 @@
 
 #include "ops/traits.hpp"
 
+#include "base/invalid_operand.hpp"
+
 namespace onnx_opt::ops {
 
 bool Reduction::reduces(int64_t axis) const { return std::ranges::binary_search(axes, axis); }
@@ -13,7 +15,7 @@ Reduction read_reduction(const Operands& in) {
   const int64_t rank = in.rank(0);
   const auto listed =
       has_trait(node, Trait::FindsExtremum) ? Ints{node.int_attr("axis", 0)} : in.ints("axes", 1);
-  if (!listed) fail("the axes are computed at run time");
+  if (!listed) fail<InvalidOperand>("the axes are computed at run time");
 
   std::vector<bool> reduced(rank, listed->empty() && !node.int_attr("noop_with_empty_axes", 0));
   for (const int64_t axis : *listed) reduced[axis_in(axis, rank)] = true;

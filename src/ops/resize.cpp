@@ -1,5 +1,7 @@
 #include "ops/resize.hpp"
 
+#include "base/invalid_operand.hpp"
+
 namespace onnx_opt::ops {
 namespace {
 
@@ -20,7 +22,7 @@ void read_modes_since_11(const Operands& in, Resize& resize) {
   if (resize.alignment != Resize::Alignment::TfCropAndResize) return;
   resize.roi = in.numbers("roi", 1);
   if (resize.roi && resize.roi->size() != 2 * resize.axes.size())
-    fail("roi must have {} entries", 2 * resize.axes.size());
+    fail<InvalidOperand>("roi must have {} entries", 2 * resize.axes.size());
 }
 
 }  // namespace
@@ -36,10 +38,10 @@ Resize read_resize(const Operands& in) {
 
   const size_t scales = resize.scales ? resize.scales->size() : 0;
   const size_t sizes = resize.sizes ? resize.sizes->size() : 0;
-  if (scales > 0 && sizes > 0) fail("both scales and sizes are given");
+  if (scales > 0 && sizes > 0) fail<InvalidOperand>("both scales and sizes are given");
   const bool is_known = scales + sizes > 0 || (resize.scales && resize.sizes);
   if (is_known && scales + sizes != resize.axes.size())
-    fail("scales or sizes must have {} entries", resize.axes.size());
+    fail<InvalidOperand>("scales or sizes must have {} entries", resize.axes.size());
   return resize;
 }
 

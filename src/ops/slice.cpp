@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "base/invalid_operand.hpp"
+
 namespace onnx_opt::ops {
 namespace {
 
@@ -41,17 +43,17 @@ Slice read_slice(const Operands& in) {
   const auto ends = in.sizes("ends", 2);
   const auto steps = in.ints("steps", 4);
   auto axes = in.ints("axes", 3);
-  if (!axes) fail("the axes are computed at run time");
+  if (!axes) fail<InvalidOperand>("the axes are computed at run time");
   if (axes->empty()) {
     const Dim count = starts ? std::ssize(*starts) : product(in.shape(1).value_or(Dims{-1}));
     if (!count.is_constant() || count.offset() < 0 || count.offset() > rank)
-      fail("starts must have at most {} entries", rank);
+      fail<InvalidOperand>("starts must have at most {} entries", rank);
     axes = first_axes(count.offset());
   }
   const size_t count = axes->size();
   if ((starts && starts->size() != count) || (ends && ends->size() != count) ||
       (steps && !steps->empty() && steps->size() != count))
-    fail("starts, ends, axes and steps differ in length");
+    fail<InvalidOperand>("starts, ends, axes and steps differ in length");
 
   Slice slice;
   for (const int64_t axis : axes_in(*axes, rank)) {
@@ -66,7 +68,7 @@ Slice read_slice(const Operands& in) {
 
 AxisRanges read_ranges(const Operands& in) {
   std::optional<AxisRanges> ranges = as_numbers(read_slice(in));
-  if (!ranges) fail("the bounds are computed at run time");
+  if (!ranges) fail<InvalidOperand>("the bounds are computed at run time");
   return std::move(*ranges);
 }
 

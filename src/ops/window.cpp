@@ -4,6 +4,8 @@
 
 #include "ops/traits.hpp"
 
+#include "base/invalid_operand.hpp"
+
 namespace onnx_opt::ops {
 namespace {
 
@@ -14,10 +16,10 @@ Ints per_axis(const Node& node, std::string_view name, size_t count, int64_t lea
   Ints values = node.ints_attr(name);
   if (values.empty()) values.assign(count, least);
   if (values.size() != count)
-    fail("{} has {} values where {} are needed", name, values.size(), count);
+    fail<InvalidOperand>("{} has {} values where {} are needed", name, values.size(), count);
   for (const int64_t value : values) {
     if (value < least || value > kLargestAttribute)
-      fail("{} holds {}, which is out of range", name, value);
+      fail<InvalidOperand>("{} holds {}, which is out of range", name, value);
   }
   return values;
 }
@@ -32,12 +34,12 @@ Dims read_kernel(const Operands& in) {
     const Dims own(weights->begin() + 2, weights->end());
     if (kernel.empty()) kernel = own;
     if (kernel.size() != own.size() || (constants_of(own) && kernel != own))
-      fail("kernel_shape differs from the weight's");
+      fail<InvalidOperand>("kernel_shape differs from the weight's");
   }
-  if (kernel.empty()) fail("the kernel has no known axes");
+  if (kernel.empty()) fail<InvalidOperand>("the kernel has no known axes");
   for (const Dim& size : kernel) {
     if (size.is_constant() && (size.offset() < 1 || size.offset() > kLargestAttribute))
-      fail("a kernel cannot have size {}", size.offset());
+      fail<InvalidOperand>("a kernel cannot have size {}", size.offset());
   }
   return kernel;
 }
@@ -67,7 +69,7 @@ Window read_window(const Operands& in) {
   Window window{.kernel = read_kernel(in)};
   const size_t rank = window.rank();
   if (const auto image = in.shape(0); image && image->size() != rank + 2)
-    fail("the kernel has {} axes and the image {}", rank, std::ssize(*image) - 2);
+    fail<InvalidOperand>("the kernel has {} axes and the image {}", rank, std::ssize(*image) - 2);
   window.strides = per_axis(node, "strides", rank, 1);
   window.dilations = per_axis(node, "dilations", rank, 1);
   window.pads = per_axis(node, "pads", 2 * rank, 0);
@@ -83,7 +85,7 @@ Window read_window(const Operands& in) {
   const Ints asked = node.ints_attr("output_shape");
   if (asked.empty()) return window;
   if (asked.size() != rank && asked.size() != rank + 2)
-    fail("output_shape has {} values where {} are needed", asked.size(), rank);
+    fail<InvalidOperand>("output_shape has {} values where {} are needed", asked.size(), rank);
   window.output_shape.assign(asked.end() - static_cast<std::ptrdiff_t>(rank), asked.end());
   return window;
 }

@@ -13,12 +13,14 @@ namespace onnx_opt {
 namespace {
 
 Outcome remove_neutral_operand(const Node& node, Patch& patch) {
-  const double neutral = node.is("Mul|Div|Pow|And") ? 1 : 0;
-  const bool commutes = node.is("Add|Mul|And|Or|Xor");
+  const double neutral = has_trait(node, Trait::Scales) || node.is("Pow|And") ? 1 : 0;
+  const bool commutes = has_trait(node, Trait::Commutes);
   for (const size_t side : {1, 0}) {
     const Value* operand = node.input(side);
     const Value* x = node.input(1 - side);
-    if ((side == 0 && !commutes) || uniform_number(operand) != neutral) continue;
+    if (uniform_number(operand) != neutral) continue;
+    if (side == 0 && !commutes)
+      return decline("on-the-left", "{} is neutral only on the right", neutral);
     if (!broadcasts_to(*operand, *x)) {
       return decline("broadcasts", "{} may widen {}", operand->name, x->name);
     }
@@ -38,11 +40,19 @@ bool is_power_of_two(double number) {
 /// Mul(Transpose(Mul(x, a)), b) -> Transpose(Mul(x, a * b)), through any few layout operators.
 Outcome merge_scales(const Node& outer, Patch& patch) {
   const auto second = scaling_of(outer);
-  if (!second) return no_match();
+  if (!second) {
+    const bool is_chain =
+        single_number(outer.input(1)) && produced_by(outer.input(0), Trait::Scales);
+    return is_chain && is_integer(outer.output()->dtype)
+               ? decline("integers", "integer division rounds")
+               : no_match();
+  }
   const LayoutPath path = private_layout_before(second->x, outer);
-  const Node* inner = private_producer(path.source, "Mul|Div", *path.first_reader);
+  const Node* inner = produced_by(path.source, Trait::Scales);
   const auto first = inner ? scaling_of(*inner) : std::nullopt;
   if (!first) return no_match();
+  if (!private_producer(path.source, Trait::Scales, *path.first_reader))
+    return decline("shared", "'{}' has other readers", path.source->name);
 
   const double factor = first->factor * second->factor;
   if (factor == 0 || !is_normal_in(first->x->dtype, factor)) {
@@ -70,7 +80,7 @@ Outcome merge_offsets(const Node& outer, Patch& patch) {
   constexpr double kMaxOffset = 1024;
   constexpr int64_t kMaxElements = 1 << 16;
   const auto second = constant_operation(outer);
-  const Node* inner = second ? private_producer(second->x, "Add|Sub", outer) : nullptr;
+  const Node* inner = second ? private_producer(second->x, Trait::Adds, outer) : nullptr;
   const auto first = inner ? constant_operation(*inner) : std::nullopt;
   if (!first || outer.output()->elements || is_affine_step_of_norm(*inner)) return no_match();
   const DType type = first->constant->dtype;
@@ -79,7 +89,8 @@ Outcome merge_offsets(const Node& outer, Patch& patch) {
   const Value* wider =
       broadcasts_to(*first->constant, *second->constant) ? second->constant : first->constant;
   const int64_t count = wider->constant.size();
-  if (count > kMaxElements || !broadcasts_to(*second->constant, *wider)) return no_match();
+  if (count > kMaxElements || !broadcasts_to(*second->constant, *wider))
+    return decline("sum-grows", "the sum of the constants would be a large tensor");
   auto sum = offsets_of(*inner, *first->constant, count);
   const auto addend = offsets_of(outer, *second->constant, count);
   if (!sum || !addend) return no_match();
@@ -99,7 +110,8 @@ Outcome merge_offsets(const Node& outer, Patch& patch) {
 Outcome absorb_negation(const Node& node, Patch& patch) {
   for (const size_t side : {1, 0}) {
     const Node* negation = private_producer(node.input(side), "Neg", node);
-    if (!negation || (side == 0 && node.is("Sub"))) continue;
+    if (!negation) continue;
+    if (side == 0 && node.is("Sub")) return decline("on-the-left", "-a - b needs its negation");
     const Inputs operands = {node.input(1 - side), negation->input(0)};
     return patch.replace(node.output(), patch.add(node.is("Add") ? "Sub" : "Add", operands));
   }
@@ -107,9 +119,10 @@ Outcome absorb_negation(const Node& node, Patch& patch) {
 }
 
 Outcome remove_repetition(const Node& outer, Patch& patch) {
-  const Node* inner = produced_by(outer.input(0), outer.op);
+  const Node* inner = produced_by(outer.input(0), Trait::UndoesItself | Trait::Idempotent);
   if (!inner) return no_match();
-  const bool undoes_itself = outer.is("Neg|Not|BitwiseNot");
+  if (inner->op != outer.op) return decline("other-operator", "it follows a {}", inner->op);
+  const bool undoes_itself = has_trait(outer, Trait::UndoesItself);
   return patch.replace(outer.output(), undoes_itself ? inner->input(0) : inner->output());
 }
 
@@ -128,7 +141,9 @@ const Value* emit_clamp(Patch& patch, const Clamp& clamp) {
 
 Outcome merge_clamps(const Node& outer, Patch& patch) {
   const auto second = clamp_of(outer);
-  const Node* inner = second ? private_producer(second->x, "Clip|Relu|Min|Max", outer) : nullptr;
+  if (!second && produced_by(outer.input(0), Trait::Clamps))
+    return decline("limit-varies", "its limit is not one floating-point constant");
+  const Node* inner = second ? private_producer(second->x, Trait::Clamps, outer) : nullptr;
   const auto first = inner ? clamp_of(*inner) : std::nullopt;
   if (!first) return no_match();
   // Min and Max broadcast from opset 8, and runtimes have a float64 Clip from opset 12.
@@ -153,7 +168,7 @@ Rules elementwise_rules() {
       {"absorb-negation", "Turns a+(-b) into a-b, and a-(-b) into a+b", op("Add|Sub"),
        absorb_negation, kExact},
       {"repeated-operator", "Removes a double Neg or Not, and a second Abs, Sign, Relu or rounding",
-       op("Neg|Not|BitwiseNot|Abs|Sign|Relu|Floor|Ceil|Round"), remove_repetition, kExact},
+       op(operators_with(Trait::UndoesItself | Trait::Idempotent)), remove_repetition, kExact},
       {"merge-clips", "Merges a chain of Min, Max, Relu and Clip into one", op("Clip|Relu|Min|Max"),
        merge_clamps, kExact},
   };

@@ -11,7 +11,7 @@ namespace {
 
 /// Whether `node` repeats its first input, or only puts axes of size 1 in front of it.
 bool only_broadcasts(const Node& node) {
-  if (node.is("Expand")) return true;
+  if (has_trait(node, Trait::Repeats)) return node.is("Expand");
   const Value& from = *node.input(0);
   const Value& to = *node.output();
   if (!from.shape || from.rank() >= to.rank()) return false;
@@ -27,7 +27,7 @@ const Value* broadcast_source(Patch& patch, const Value* value) {
     if (content && content->size() != 1) return nullptr;
     return content ? patch.constant(content->reshaped({})) : patch.scalar(DType::Float, 0);
   }
-  const Node* producer = produced_by(value, "Expand|Unsqueeze|Reshape");
+  const Node* producer = produced_by(value, Trait::Reshapes | Trait::Repeats);
   return producer && only_broadcasts(*producer) ? producer->input(0) : nullptr;
 }
 
@@ -43,19 +43,29 @@ bool matmul_can_broadcast(const Value& from, const Value& to) {
 
 Outcome skip_broadcast(const Node& node, Patch& patch) {
   if (!node.output()->shape || node.output()->elements) return no_match();
-  if (node.is("Min|Max|Sum|Mean") && patch.opset() < 8) return no_match();
+  if (has_trait(node, Trait::Variadic) && patch.opset() < 8) return no_match();
   // A node with many operands is rare, and trying each would take quadratic time.
   if (node.inputs().size() > 3) return no_match();
+  Outcome outcome = no_match();
   for (size_t index = 0; index < node.inputs().size(); ++index) {
-    const Value* source = broadcast_source(patch, node.input(index));
-    if (!source || (node.is("MatMul") && !matmul_can_broadcast(*source, *node.input(index))))
+    const Value* operand = node.input(index);
+    const Value* source = broadcast_source(patch, operand);
+    if (!source) {
+      if (produced_by(operand, "Unsqueeze"))
+        outcome = decline("inner-axis", "'{}' has a new axis behind an old one", operand->name);
       continue;
+    }
+    if (node.is("MatMul") && !matmul_can_broadcast(*source, *operand)) {
+      outcome = decline("matmul-cannot", "MatMul does not broadcast rows, or to an empty batch");
+      continue;
+    }
     Inputs inputs = inputs_of(node);
     inputs[index] = source;
     const Node& direct = patch.copy_of(node, inputs);
     if (same_shape(*direct.output(), *node.output())) return patch.replace(node, direct);
+    outcome = decline("sets-shape", "the result has its shape from '{}'", operand->name);
   }
-  return no_match();
+  return outcome;
 }
 
 /// f(Expand(x, shape), numbers...) -> Expand(f(x, numbers...), shape)
@@ -64,7 +74,10 @@ Outcome postpone_broadcast(const Node& node, Patch& patch) {
   Inputs inputs = inputs_of(node);
   for (const Value*& input : inputs) {
     if (!input || (input->constant && has_one_element(*input))) continue;
-    if (widening) return no_match();
+    // Only the first operand of a Clip may have any shape.
+    const bool may_shrink = &input == inputs.data() || has_trait(node, Trait::Broadcasts);
+    if (widening) return decline("other-operand", "'{}' is no single number", input->name);
+    if (!may_shrink) return no_match();
     widening = private_producer(input, "Expand|ConstantOfShape", node);
     input = widening ? broadcast_source(patch, input) : nullptr;
     if (!input) return no_match();
@@ -73,7 +86,7 @@ Outcome postpone_broadcast(const Node& node, Patch& patch) {
   const bool can_expand =
       bit_width(type) >= 8 && (is_integer(type) || type == DType::Bool ||
                                (is_plain_float(type) && type != DType::BFloat16));
-  if (!widening || !can_expand || node.output()->elements) return no_match();
+  if (!widening || !can_expand || node.output()->elements || node.is("PRelu")) return no_match();
   const Value* small = patch.copy_of(node, inputs).output();
   return patch.replace(node.output(), patch.add("Expand", {small, widening->inputs().back()}));
 }
@@ -81,15 +94,14 @@ Outcome postpone_broadcast(const Node& node, Patch& patch) {
 }  // namespace
 
 Rules broadcast_rules() {
-  const std::string broadcasting(kBroadcastingOps);
   return {
       {"implicit-broadcast",
        "Skips an Expand, ConstantOfShape or Unsqueeze that the next operator's broadcasting makes "
        "needless",
-       op(broadcasting + "|MatMul"), skip_broadcast, kExact},
+       op(operators_with(Trait::Broadcasts) + "|MatMul"), skip_broadcast, kExact},
       {"expand-last",
        "Does elementwise work before an Expand or ConstantOfShape, on the small tensor",
-       op(broadcasting + "|Cast|Not|Neg|Abs|Sqrt|Exp|Log|Reciprocal"), postpone_broadcast, kExact},
+       op(operators_with(Trait::Elementwise)), postpone_broadcast, kExact},
   };
 }
 

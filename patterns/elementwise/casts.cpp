@@ -39,7 +39,8 @@ bool holds_every_value(DType wide, DType narrow) {
 
 Outcome remove_cast(const Node& node, Patch& patch) {
   const DType from = node.input(0)->dtype;
-  if (from == DType::Undefined || from != node.output()->dtype) return no_match();
+  if (from == DType::Undefined || from != node.output()->dtype)
+    return decline("converts", "it may change the type");
   return patch.replace(node.output(), node.input(0));
 }
 

@@ -59,7 +59,9 @@ Outcome remove_boolean_test(const Node& equal, Patch& patch) {
   const Value* flag = equal.input(equal.input(0)->constant ? 1 : 0);
   const Value* constant = other_operand(equal, flag);
   const auto truth = flag->dtype == DType::Bool ? uniform_number(constant) : std::nullopt;
-  if (!truth || !broadcasts_to(*constant, *flag)) return no_match();
+  if (!truth) return no_match();
+  if (!broadcasts_to(*constant, *flag))
+    return decline("broadcasts", "{} may widen {}", constant->name, flag->name);
   return patch.replace(equal.output(), *truth != 0 ? flag : patch.add("Not", {flag}));
 }
 

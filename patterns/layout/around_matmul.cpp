@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ops/traits.hpp"
 #include "patterns/analysis/product.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
@@ -25,7 +26,7 @@ bool ends_like(const Value& value, const Value& other, int64_t kept) {
 }
 
 const Value* before_reshape(const Value* value) {
-  const Node* reshape = produced_by(value, kReshapeOps);
+  const Node* reshape = produced_by(value, Trait::Reshapes);
   return reshape && reshape->input(0)->shape ? reshape->input(0) : value;
 }
 
@@ -60,7 +61,8 @@ int reshapes_saved(const Value& operand, const Dims& dims) {
 }
 
 Rule unflatten_linear() {
-  const Pattern product = op("MatMul|Gemm", {op(kReshapeOps)}), bias = constant();
+  const Pattern product = op("MatMul|Gemm", {op(operators_with(Trait::Reshapes))}),
+                bias = constant();
   const Pattern sum = op("Add", {product, bias});
   const auto rewrite = [=](const Match& m, Patch& patch) {
     const std::optional<Product> parts = product_of(&m.node(product));
@@ -71,7 +73,7 @@ Rule unflatten_linear() {
   };
   return {"unflatten-linear",
           "Turns Reshape-MatMul-Reshape and Reshape-Gemm-Reshape into MatMul and Add",
-          op(kReshapeOps, {one_of({product, sum})}), rewrite, kRegroups};
+          op(operators_with(Trait::Reshapes), {one_of({product, sum})}), rewrite, kRegroups};
 }
 
 Rule unflatten_batch() {
@@ -94,7 +96,7 @@ Rule unflatten_batch() {
                                               emit_regrouped(patch, before_reshape(m[b]), right)}));
   };
   return {"unflatten-batch", "Drops the Reshapes that fold batch axes together around a MatMul",
-          op(kReshapeOps, {flat}), rewrite, kExact};
+          op(operators_with(Trait::Reshapes), {flat}), rewrite, kExact};
 }
 
 }  // namespace

@@ -14,8 +14,8 @@ namespace {
 
 /// Whether the node treats all axes alike, but for one that its `axis` attribute names.
 bool commutes_with_transpose(const Node& node) {
-  if (node.is("Softmax|LogSoftmax")) return node.opset() >= 13;
-  return node.is("Concat") || (is_elementwise(node) && !node.is("PRelu"));
+  if (has_trait(node, Trait::Softmax)) return node.opset() >= 13;
+  return node.is("Concat") || (has_trait(node, Trait::Elementwise) && !node.is("PRelu"));
 }
 
 /// Applies one permutation to values, by moving it as far toward the graph's inputs as it is told.
@@ -34,7 +34,7 @@ class TransposeMover {
       if (!input) return false;
     }
     Attributes attributes = node.attributes;
-    if (!is_elementwise(node)) {
+    if (!has_trait(node, Trait::Elementwise)) {
       const auto axis = normalized_axis(node.int_attr("axis", -1), rank());
       if (!axis) return false;
       const int64_t moved = std::ranges::find(permutation_, *axis) - permutation_.begin();
@@ -122,6 +122,9 @@ int count_private_transposes(const std::vector<const Node*>& nodes) {
 Outcome cancel_transposes(const Node& root, Patch& patch) {
   const auto permutation = permutation_of(root);
   const auto between = nodes_between_transposes(root);
+  const Node* softmax = produced_by(root.input(0), Trait::Softmax);
+  if (softmax && !commutes_with_transpose(*softmax))
+    return decline("old-softmax", "before opset 13, Softmax works on all axes from one on");
   if (!permutation || between.empty()) return no_match();
 
   TransposeMover mover(patch, *permutation);
@@ -143,7 +146,9 @@ Outcome share_transpose(const Node& node, Patch& patch) {
   const Node* left = private_producer(node.input(0), "Transpose", node);
   const Node* right = private_producer(node.input(1), "Transpose", node);
   const auto permutation = left && right ? permutation_of(*left) : std::nullopt;
-  if (!permutation || permutation != permutation_of(*right)) return no_match();
+  if (!permutation) return no_match();
+  if (permutation != permutation_of(*right))
+    return decline("other-order", "the operands are transposed in different ways");
   if (!same_shape(*left->output(), *right->output())) return no_match();
   const Value* result = patch.copy_of(node, {left->input(0), right->input(0)}).output();
   return patch.replace(node.output(), emit_transpose(patch, result, *permutation));
@@ -164,14 +169,15 @@ const Value* emit_with_axes_toggled(Patch& patch, const Node& producer) {
 }
 
 Outcome keep_or_drop_axes(const Node& reshape, Patch& patch) {
-  const Node* producer = private_producer(
-      reshape.input(0),
-      "ReduceMean|ReduceSum|ReduceMax|ReduceMin|ReduceProd|ReduceL1|ReduceL2|ReduceLogSum|"
-      "ReduceLogSumExp|ReduceSumSquare|ArgMax|ArgMin|Gather",
-      reshape);
+  const Node* producer =
+      private_producer(reshape.input(0), Trait::Reduces | Trait::FindsExtremum, reshape);
+  if (!producer) producer = private_producer(reshape.input(0), "Gather", reshape);
   if (!producer || reshape.output()->elements) return no_match();
   const Value* direct = emit_with_axes_toggled(patch, *producer);
-  if (!direct || !same_shape(*direct, *reshape.output())) return no_match();
+  if (!direct) return no_match();
+  if (!same_shape(*direct, *reshape.output()))
+    return decline("other-axis", "it does more than keep or drop the axes of '{}'",
+                   producer->label());
   return patch.replace(reshape.output(), direct);
 }
 
@@ -184,11 +190,11 @@ Rules axis_rules() {
        "another",
        op("Transpose"), cancel_transposes, kExact},
       {"share-transpose", "Transposes the result of a binary operator instead of both operands",
-       op(kBroadcastingOps), share_transpose, kExact},
+       op(operators_with(Trait::Broadcasts)), share_transpose, kExact},
       {"keepdims",
        "Lets a reduction or a Gather keep or drop its axis, in place of an Unsqueeze or Squeeze "
        "after it",
-       op(kReshapeOps), keep_or_drop_axes, kExact},
+       op(operators_with(Trait::Reshapes)), keep_or_drop_axes, kExact},
   };
 }
 

@@ -58,7 +58,7 @@ Outcome merge_chain(const Node& last, Patch& patch) {
     if (plan && is_improvement(*plan, view))
       return patch.replace(&result, emit_plan(patch, view.source, *plan));
   }
-  if (longest < 2) return no_match();
+  if (longest < 2 && !produced_by(last.input(0), Trait::Rearranges)) return no_match();
   return decline("no-shorter", "no shorter chain of nodes gives '{}'", result.name);
 }
 
@@ -74,7 +74,7 @@ Rule merge_reshapes() {
     return patch.replace(m.root(), patch.copy_of(m.root(), {m[x], m[target]}));
   };
   return {"merge-reshapes", "Drops the first of two Reshapes, even where the shapes are unknown",
-          op("Reshape", {op(kReshapeOps, {x}), target}), rewrite, kExact};
+          op("Reshape", {op(operators_with(Trait::Reshapes), {x}), target}), rewrite, kExact};
 }
 
 Rule merge_transposes() {
@@ -93,18 +93,19 @@ Rule merge_transposes() {
 }
 
 Rule drop_reshapes_around() {
-  const Pattern x = any(), inner = op(kReshapeOps, {x});
+  const Pattern x = any(), inner = op(operators_with(Trait::Reshapes), {x});
   const Pattern middle =
-      op("Softmax|LogSoftmax|Cast|Relu|Sigmoid|Tanh|Erf|Gelu|Exp|Sqrt|Neg|Not|Abs", {inner});
+      op(operators_with(Trait::Softmax | Trait::Elementwise, Trait::Broadcasts), {inner});
   const auto rewrite = [=](const Match& m, Patch& patch) {
     const Node& node = m.node(middle);
     const Value& result = *m.root().output();
-    if (!m[x]->shape || !m[inner]->shape || !result.shape) return no_match();
+    if (node.inputs().size() > 1 || !m[x]->shape || !m[inner]->shape || !result.shape)
+      return no_match();
     if (!m[middle]->only_reader())
       return decline("shared", "'{}' has other readers", m[middle]->name);
     if (*result.shape != *m[x]->shape)
       return decline("not-restored", "'{}' has another shape than '{}'", result.name, m[x]->name);
-    if (!node.is("Softmax|LogSoftmax"))
+    if (!has_trait(node, Trait::Softmax))
       return patch.replace(&result, patch.copy_of(node, {m[x]}).output());
     if (!normalizes_rows(node) || result.rank() < 1 || m[inner]->rank() < 1 ||
         result.dim(-1) != m[inner]->dim(-1))
@@ -113,7 +114,7 @@ Rule drop_reshapes_around() {
   };
   return {"drop-reshapes-around",
           "Moves a Reshape through an elementwise operator or a Softmax to the next one",
-          op(kReshapeOps, {middle}), rewrite, kExact};
+          op(operators_with(Trait::Reshapes), {middle}), rewrite, kExact};
 }
 
 }  // namespace
@@ -123,7 +124,7 @@ Rules chain_rules() {
       {"merge-layout",
        "Replaces a chain of Reshape, Transpose, Squeeze, Unsqueeze and Flatten with the fewest "
        "nodes, and a Transpose that only moves axes of size 1 with a Reshape",
-       op(kLayoutOps), merge_chain, kExact},
+       op(operators_with(Trait::Rearranges)), merge_chain, kExact},
       merge_reshapes(),
       merge_transposes(),
       drop_reshapes_around(),

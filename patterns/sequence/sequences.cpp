@@ -58,11 +58,27 @@ Outcome split_without_sequence(const Node& node, Patch& patch) {
   return outcome;
 }
 
+/// SequenceAt(SplitToSequence(x), i) is position i of x, however many there are.
+Outcome gather_item(const Node& node, Patch& patch) {
+  const Node& split = *node.input(0)->producer();
+  const Value* lengths = split.input(1);
+  if (lengths && (lengths->rank() != 0 || single_number(lengths) != 1))
+    return decline("longer-items", "an item may have more than one position");
+  const Value* position = node.input(1);
+  if (position->rank() != 0) return decline("no-scalar", "'{}' may have an axis", position->name);
+  if (lengths || split.int_attr("keepdims", 1) != 0)
+    position = emit_unsqueeze(patch, position, {0});
+  return patch.replace(node.output(), patch.add("Gather", {split.input(0), position},
+                                                {{"axis", split.int_attr("axis", 0)}}));
+}
+
 /// The items of a sequence that was built by SequenceConstruct and by appending.
 std::optional<Inputs> items_of(const Value* sequence) {
   Inputs appended;
   while (const Node* insert = produced_by(sequence, "SequenceInsert")) {
-    if (insert->input(2) || std::ssize(appended) == kMaxItems) return std::nullopt;
+    if (insert->input(2))
+      throw Declined(decline("inserted", "an item is inserted at a given position"));
+    if (std::ssize(appended) == kMaxItems) return std::nullopt;
     appended.push_back(insert->input(1));
     sequence = insert->input(0);
   }
@@ -98,6 +114,8 @@ Rules sequence_rules() {
       {"split-to-sequence",
        "Turns a SplitToSequence that is read at constant positions into a Split",
        op("SplitToSequence"), split_without_sequence, kExact},
+      {"unbind-as-gather", "Reads an item of a SplitToSequence into single positions with a Gather",
+       op("SequenceAt", {op("SplitToSequence"), any()}), gather_item, kExact},
       {"known-sequence", "Reads or joins the items of a sequence without building it",
        op("SequenceAt|SequenceLength|ConcatFromSequence"), read_known_items, kExact},
   };

@@ -16,7 +16,11 @@ Outcome fold_known_elements(const Match& match, Patch& patch) {
   for (const Value* value : match.root().outputs()) {
     if (!value || !value->elements || !value->is_used()) continue;
     const auto numbers = constants_of(*value->elements);
-    if (!numbers) continue;
+    if (!numbers) {
+      if (outcome.kind == Outcome::Kind::NoMatch && has_trait(match.root(), Trait::ReadsShape))
+        outcome = decline("varies", "the sizes vary from run to run");
+      continue;
+    }
     const Ints shape = constants_of(*value->shape).value();
     outcome =
         patch.replace(value, patch.constant(Tensor::from_ints(value->dtype, shape, *numbers)));
@@ -41,19 +45,25 @@ bool is_end_result(const Value& value) {
   return value.is_output() || std::ranges::any_of(value.uses(), takes_result);
 }
 
+Outcome no_cheaper(const Value& sizes) {
+  return decline("no-cheaper", "no cheaper way is known to compute '{}'", sizes.name);
+}
+
 Outcome rebuild_sizes(const Match& match, Patch& patch) {
+  Outcome outcome = no_match();
   for (const Value* value : match.root().outputs()) {
     if (!is_size_list(value) || !value->is_used() || constants_of(*value->elements)) continue;
     SizePlanner planner(patch);
     const Dims& sizes = *value->elements;
     const auto plan = value->rank() == 0 ? planner.scalar(sizes[0]) : planner.list(sizes);
+    outcome = no_cheaper(*value);
     if (!plan) continue;
     const SizeCost present = planner.cost_of(*value);
     if (is_end_result(*value) ? is_better(plan->cost, present) : plan->cost.nodes < present.nodes) {
       return patch.replace(value, planner.build(*plan));
     }
   }
-  return no_match();
+  return outcome;
 }
 
 /// A target that other nodes read too stays in the graph, so a new one must not need a Concat.
@@ -73,8 +83,9 @@ Outcome simplify_reshape(const Match& match, Patch& patch) {
   SizePlanner planner(patch);
   const auto plan = planner.reshape(*x, *result, &reshape);
   if (!plan) return decline("target-unknown", "'{}' is computed from data", target->name);
-  if (!is_better(plan->target.cost, planner.cost_of(*target))) return no_match();
-  if (would_add_nodes(plan->target, *target)) return no_match();
+  if (!is_better(plan->target.cost, planner.cost_of(*target)) ||
+      would_add_nodes(plan->target, *target))
+    return no_cheaper(*target);
   return patch.replace(reshape.output(), planner.build(x, *plan));
 }
 
@@ -120,8 +131,8 @@ Outcome simplify_expand(const Match& match, Patch& patch) {
 
   SizePlanner planner(patch);
   const auto plan = planner.list(target);
-  if (!plan || plan->cost.nodes >= planner.cost_of(*given).nodes) return no_match();
-  if (would_add_nodes(*plan, *given)) return no_match();
+  if (!plan || plan->cost.nodes >= planner.cost_of(*given).nodes || would_add_nodes(*plan, *given))
+    return given->constant ? no_match() : no_cheaper(*given);
   return patch.replace(expand.output(), patch.add("Expand", {x, planner.build(*plan)}));
 }
 
@@ -168,7 +179,10 @@ std::optional<SliceOperands> simpler_operands(const Node& slice) {
 Outcome simplify_slice(const Match& match, Patch& patch) {
   const Node& slice = match.root();
   const auto operands = slice.output()->shape ? simpler_operands(slice) : std::nullopt;
-  if (!operands) return no_match();
+  if (!operands) {
+    if (slice.input(1)->constant && slice.input(2)->constant) return no_match();
+    return decline("bounds-move", "no bound is at a fixed distance from an end of its axis");
+  }
   if (operands->axes.empty()) return patch.replace(slice.output(), slice.input(0));
 
   SizePlanner planner(patch);
@@ -180,7 +194,7 @@ Outcome simplify_slice(const Match& match, Patch& patch) {
       continue;
     }
     const auto plan = planner.list(*bounds);
-    if (!plan || plan->cost.nodes > planner.cost_of(*given).nodes) return no_match();
+    if (!plan || plan->cost.nodes > planner.cost_of(*given).nodes) return no_cheaper(*given);
     inputs.push_back(planner.build(*plan));
   }
   inputs.push_back(patch.ints(operands->axes));

@@ -109,7 +109,7 @@ Outcome slice_for_gather_nd(const Node& node, Patch& patch) {
 }
 
 Outcome slice_for_flat_gather(const Node& node, Patch& patch) {
-  const Node* flatten = produced_by(node.input(0), kReshapeOps);
+  const Node* flatten = produced_by(node.input(0), Trait::Reshapes);
   if (!flatten || !has_known_ranks(node) || node.input(1)->rank() < 2) return no_match();
   const Value &matrix = *flatten->input(0), &flat = *node.input(0), &indices = *node.input(1);
   if (node.int_attr("axis", 0) != 0 || product(*flat.shape) != flat.dim(0)) return no_match();

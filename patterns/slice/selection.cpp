@@ -8,6 +8,8 @@
 #include <map>
 #include <unordered_map>
 
+#include "ops/product.hpp"
+#include "ops/reduction.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/region.hpp"
 #include "patterns/analysis/slicing.hpp"
@@ -22,7 +24,6 @@ constexpr std::string_view kPackedAttention = "com.microsoft.Attention";
 constexpr std::string_view kMultiHeadAttention = "com.microsoft.MultiHeadAttention";
 constexpr std::string_view kSkipNorms =
     "com.microsoft.SkipLayerNormalization|com.microsoft.SkipSimplifiedLayerNormalization";
-constexpr std::string_view kProducts = "MatMul|com.microsoft.FusedMatMul";
 constexpr int64_t kQueryAxis = -2;
 constexpr size_t kAttentionBias = 5;
 
@@ -58,10 +59,14 @@ InputAxes cut_first_input(const Node& node, int64_t axis) {
   return axes;
 }
 
+/// Gemm is formed only after this rule.
+bool is_matmul(const Node& node) {
+  return has_trait(node, Trait::PlainProduct) && !node.is("Gemm");
+}
+
 std::optional<InputAxes> through_product(const Node& node, int64_t axis) {
-  const bool moves_axes = node.int_attr("transA", 0) != 0 || node.int_attr("transBatchA", 0) != 0 ||
-                          node.int_attr("transBatchB", 0) != 0;
-  if (moves_axes || node.input(0)->rank() < 2 || node.input(1)->rank() < 2 || axis == -1) {
+  const auto product = ops::product_of(&node);
+  if (!product || product->transpose_a || axis == -1) {
     return std::nullopt;
   }
   return axis == -2 ? cut_first_input(node, axis) : cut_all_inputs(node, axis);
@@ -110,21 +115,19 @@ std::optional<InputAxes> through_reshape(const Node& node, int64_t axis) {
 }
 
 std::optional<InputAxes> through_reduction(const Node& node, int64_t axis) {
-  const auto reduced = ints_operand(node, "axes", 1);
-  if (!reduced || reduced->empty() || node.int_attr("keepdims", 1) == 0) return std::nullopt;
-  const int64_t rank = node.output()->rank();
-  const auto is_cut = [&](int64_t other) { return normalized_axis(other, rank) == axis + rank; };
-  if (std::ranges::any_of(*reduced, is_cut)) return std::nullopt;
+  const auto reduction = ops::reduction_of(node);
+  if (!reduction || !reduction->keeps_dims || reduction->reduces(axis + node.output()->rank()))
+    return std::nullopt;
   return cut_first_input(node, axis);
 }
 
 /// Absent if the node mixes the positions of `axis`.
 std::optional<InputAxes> input_axes(const Node& node, int64_t axis) {
   const int64_t rank = node.output()->rank();
-  if (is_elementwise(node)) return cut_all_inputs(node, axis);
-  if (node.is(kProducts)) return through_product(node, axis);
-  if (node.is(kReshapeOps)) return through_reshape(node, axis);
-  if (node.is("ReduceMean|ReduceSum|ReduceMax")) return through_reduction(node, axis);
+  if (has_trait(node, Trait::Elementwise)) return cut_all_inputs(node, axis);
+  if (is_matmul(node)) return through_product(node, axis);
+  if (has_trait(node, Trait::Reshapes)) return through_reshape(node, axis);
+  if (has_trait(node, Trait::Reduces)) return through_reduction(node, axis);
   if (node.is("Attention") || node.is(kPackedAttention) || node.is(kMultiHeadAttention)) {
     return through_attention(node, axis);
   }
@@ -136,15 +139,14 @@ std::optional<InputAxes> input_axes(const Node& node, int64_t axis) {
   if (node.is(kSkipNorms) || node.is("com.microsoft.BiasGelu|com.microsoft.FastGelu")) {
     return axis < -1 ? cut_all_inputs(node, axis) : std::nullopt;
   }
-  if (node.is("LayerNormalization|RMSNormalization|Softmax|LogSoftmax")) {
-    const int64_t fallback = node.opset() < 13 ? 1 : -1;
-    const auto first_mixed = normalized_axis(node.int_attr("axis", fallback), rank);
-    if (first_mixed > axis + rank) return cut_all_inputs(node, axis);
+  if (has_trait(node, Trait::NormalizesRows | Trait::Softmax)) {
+    const auto mixed = ops::normalized_axes_of(node);
+    if (mixed && mixed->begin > axis + rank) return cut_all_inputs(node, axis);
   }
   return std::nullopt;
 }
 
-bool is_attention(const Node& node) { return node.op.ends_with("Attention"); }
+bool is_costly(const Node* node) { return is_matmul(*node) || has_trait(*node, Trait::Attends); }
 
 /// The positions that a Slice or a Gather reads.
 struct Selection {
@@ -190,15 +192,15 @@ class SelectionMover {
     constexpr size_t kMaxNodes = 256;
     const auto region =
         private_region(root_, kMaxNodes, [this](const Node& node) { return admit(node); });
-    const auto is_costly = [](const Node* node) {
-      return node->is(kProducts) || is_attention(*node);
-    };
     if (std::ranges::none_of(region, is_costly)) return nullptr;
     for (const Node* node : region) {
       if (!rebuild(*node)) return nullptr;
     }
     return cut(root_.input(0), selection_.axis);
   }
+
+  /// Why emit() gave nothing.
+  const Outcome& obstacle() const { return obstacle_; }
 
  private:
   bool admit(const Node& node) {
@@ -211,9 +213,15 @@ class SelectionMover {
       if (other && other->is_used() && !(is_cut_sum && wanted_[other] == axis)) return false;
     }
     // Fused attention needs at least one query.
-    if (is_attention(node) && !provably_le(1, selection_.count)) return false;
+    if (has_trait(node, Trait::Attends) && !provably_le(1, selection_.count)) {
+      obstacle_ = decline("may-be-empty", "'{}' might be left with no query", node.label());
+      return false;
+    }
     auto axes = input_axes(node, axis);
-    if (!axes) return false;
+    if (!axes) {
+      obstacle_ = decline("mixes-positions", "'{}' may combine the positions", node.label());
+      return false;
+    }
 
     for (size_t index = 0; index < axes->size(); ++index) {
       const auto [entry, is_new] = wanted_.try_emplace(node.input(index), (*axes)[index]);
@@ -245,7 +253,7 @@ class SelectionMover {
       inputs[index] = cut(inputs[index], axes[index]);
     }
     const Value*& result = cuts_[{node.output(), axis}];
-    if (node.is(kReshapeOps)) {
+    if (has_trait(node, Trait::Reshapes)) {
       Dims dims = *node.output()->shape;
       dims[axis + node.output()->rank()] = inputs[0]->dim(axes[0]);
       result = emit_reshape(patch_, inputs[0], dims);
@@ -291,18 +299,38 @@ class SelectionMover {
   const Node& root_;
   Selection selection_;
   Patch& patch_;
+  Outcome obstacle_ = decline("no-product", "no product is computed for it alone");
   /// The axis on which all readers of a value cut it, or kWhole.
   std::unordered_map<const Value*, int64_t> wanted_;
   std::unordered_map<const Node*, Plan> plans_;
   std::map<std::pair<const Value*, int64_t>, const Value*> cuts_;
 };
 
+/// Tensors are cut all the time. Only soon after a product is it worth saying why that stays so.
+bool follows_product(const Value* value) {
+  constexpr int kMaxSteps = 8;
+  for (int step = 0; step < kMaxSteps && value && value->producer(); ++step) {
+    if (is_costly(value->producer())) return true;
+    value = value->producer()->input(0);
+  }
+  return false;
+}
+
 Outcome compute_selected(const Node& root, Patch& patch) {
   const Value* x = root.input(0);
-  const auto selection = x->only_reader() ? selection_of(root) : std::nullopt;
-  if (!selection || !is_sparse(*selection, x->dim(selection->axis))) return no_match();
-  const Value* selected = SelectionMover(root, *selection, patch).emit();
-  if (!selected) return no_match();
+  const auto selection = selection_of(root);
+  if (!selection) return no_match();
+  const auto explained = [&](Outcome outcome) {
+    return selection->axis < -1 && follows_product(x) ? std::move(outcome) : no_match();
+  };
+  if (!x->only_reader()) {
+    return x->is_output() ? explained(decline("shared", "'{}' is an output", x->name)) : no_match();
+  }
+  if (!is_sparse(*selection, x->dim(selection->axis)))
+    return explained(decline("most-positions", "it may read more than a few positions"));
+  SelectionMover mover(root, *selection, patch);
+  const Value* selected = mover.emit();
+  if (!selected) return explained(mover.obstacle());
   if (root.output()->rank() < x->rank()) {
     selected = emit_squeeze(patch, selected, {selection->axis + x->rank()});
   }

@@ -39,11 +39,12 @@ std::optional<AxisRange> from_front(AxisRange range, const Dim& size) {
 /// Whether a Slice skips positions and only Slices read it, as when an image is dealt into its four
 /// phases. Slices without a step are better left to become a Split.
 bool is_step_toward_phases(const Node& slice) {
-  const auto steps = ints_operand(slice, "steps", 4);
+  const auto ranges = ranges_of(slice);
   const auto cuts_further = [&](const Use& use) {
     return use.node->is("Slice") && use.index == 0 && &use.node->graph() == &slice.graph();
   };
-  return steps && std::ranges::any_of(*steps, [](int64_t step) { return step > 1; }) &&
+  return ranges &&
+         std::ranges::any_of(*ranges, [](const AxisRange& range) { return range.step > 1; }) &&
          !slice.output()->is_output() && std::ranges::all_of(slice.output()->uses(), cuts_further);
 }
 
@@ -51,7 +52,7 @@ Outcome merge_slices(const Node& outer, Patch& patch) {
   const Node* inner = produced_by(outer.input(0), "Slice");
   if (!inner || holds_sizes(outer)) return no_match();
   if (!private_reader(*inner->output(), "Slice") && !is_step_toward_phases(*inner)) {
-    return no_match();
+    return decline("shared", "'{}' has other readers", inner->output()->name);
   }
   auto ranges = ranges_of(*inner);
   const auto later = ranges_of(outer);
@@ -106,7 +107,9 @@ Outcome cut_from_parts(const Node& node, Patch& patch) {
   for (const Value* result : node.outputs()) {
     if (!result || !result->is_used()) continue;
     const auto section = section_of(*result);
-    if (!section || section->axis != axis_of(*concat)) return no_match();
+    if (!section) return no_match();
+    if (section->axis != axis_of(*concat))
+      return decline("other-axis", "it cuts another axis than {} joins", concat->label());
     const Value* direct = emit_section_of_parts(patch, *concat, *section);
     if (!direct) return decline("crosses-parts", "the cut may cross a seam of {}", concat->label());
     // One Split must not become several Slices.
@@ -118,9 +121,9 @@ Outcome cut_from_parts(const Node& node, Patch& patch) {
 
 Outcome squeeze_single_position(const Node& gather, Patch& patch) {
   const auto section = holds_sizes(gather) ? std::nullopt : section_of(gather);
-  if (!section || !section->drops_axis || section->source->dim(section->axis) != 1) {
-    return no_match();
-  }
+  if (!section || !section->drops_axis) return no_match();
+  if (section->source->dim(section->axis) != 1)
+    return decline("longer-axis", "the axis may have other positions");
   return patch.replace(gather.output(), emit_squeeze(patch, section->source, {section->axis}));
 }
 
@@ -151,7 +154,8 @@ Outcome look_up_before_slicing(const Node& gather, Patch& patch) {
 
 Outcome slice_instead_of_split(const Node& split, Patch& patch) {
   const auto is_used = [](const Value* part) { return part && part->is_used(); };
-  if (std::ranges::count_if(split.outputs(), is_used) != 1) return no_match();
+  const auto parts_read = std::ranges::count_if(split.outputs(), is_used);
+  if (parts_read != 1) return decline("several-parts", "{} parts are read", parts_read);
   const Value* part = *std::ranges::find_if(split.outputs(), is_used);
   const auto section = section_of(*part);
   const Value* slice = section ? emit_section(patch, *section) : nullptr;
@@ -178,7 +182,12 @@ Outcome flatten_concat(const Node& concat, Patch& patch) {
       parts.push_back(part);
     }
   }
-  if (parts.empty() || parts == inputs_of(concat)) return no_match();
+  if (parts.empty()) return no_match();
+  if (parts == inputs_of(concat)) {
+    const auto is_concat = [](const Value* part) { return produced_by(part, "Concat") != nullptr; };
+    if (std::ranges::none_of(parts, is_concat)) return no_match();
+    return decline("kept-apart", "the inner Concat joins another axis, or has other readers");
+  }
   return patch.replace(concat.output(), emit_concat(patch, parts, *axis));
 }
 
@@ -227,7 +236,11 @@ Outcome rejoin_sections(const Node& concat, Patch& patch) {
       parts.insert(parts.end(), members.begin(), members.end());
     }
   }
-  if (parts.size() == concat.inputs().size()) return no_match();
+  if (parts.size() == concat.inputs().size()) {
+    const auto is_cut = [](const Value* part) { return produced_by(part, Trait::Cuts) != nullptr; };
+    if (std::ranges::count_if(parts, is_cut) < 2) return no_match();
+    return decline("not-adjacent", "the parts do not provably lie side by side in one tensor");
+  }
   return patch.replace(concat.output(), emit_concat(patch, parts, *axis));
 }
 

@@ -17,13 +17,14 @@ TEST_CASE("implicit-broadcast", "[elementwise]") {
     {"batch of a MatMul", "float[3,2,4] x, float[1,4,2] z",
      "<int64[3] s = {3,4,2}> e = Expand(z, s)  y = MatMul(x, e)", "MatMul"},
     {"rows of a MatMul", "float[2,4] x, float[1,2] z",
-     "<int64[2] s = {4,2}> e = Expand(z, s)  y = MatMul(x, e)", kUnchanged},
+     "<int64[2] s = {4,2}> e = Expand(z, s)  y = MatMul(x, e)", kUnchanged, "matmul-cannot"},
     {"an Expand to a batch that may be empty", "float[n,3,4] x, float[1,4,2] z",
-     "b = Shape<end=1>(x)  s = Concat<axis=0>(b, i4, i2)  e = Expand(z, s)  y = MatMul(x, e)", kUnchanged},
+     "b = Shape<end=1>(x)  s = Concat<axis=0>(b, i4, i2)  e = Expand(z, s)  y = MatMul(x, e)",
+     kUnchanged, "matmul-cannot"},
     {"an Expand that sets the shape", "float[n,1] x, float[1] z",
-     "e = Expand(z, i4)  y = Add(x, e)", kUnchanged},
+     "e = Expand(z, i4)  y = Add(x, e)", kUnchanged, "sets-shape"},
     {"a trailing axis", "float[4,4] x, float[4] z",
-     "e = Unsqueeze(z, i1)  y = Add(x, e)", kUnchanged},
+     "e = Unsqueeze(z, i1)  y = Add(x, e)", kUnchanged, "inner-axis"},
   });
 }
 
@@ -34,7 +35,7 @@ TEST_CASE("expand-last", "[elementwise]") {
     {"ConstantOfShape", "float[n,4] x",
      "s = Shape(x)  e = ConstantOfShape(s)  y = Add(e, two)", "Shape Expand"},
     {"another operand is computed", "float[n,1] x, float[n,1] z",
-     "e = Expand(x, i4)  y = Add(e, z)", kUnchanged},
+     "e = Expand(x, i4)  y = Add(e, z)", kUnchanged, "other-operand"},
   });
 }
 
@@ -43,7 +44,7 @@ TEST_CASE("no-op-cast", "[elementwise]") {
     {"same type", "float[n] x",
      "a = Cast<to=1>(x)  y = CastLike(a, one)", "Identity"},
     {"other type", "int32[n] x",
-     "y = Cast<to=1>(x)", kUnchanged},
+     "y = Cast<to=1>(x)", kUnchanged, "converts"},
   });
 }
 
@@ -81,7 +82,7 @@ TEST_CASE("neutral-operand", "[elementwise]") {
      .body = "<bool yes = {1}, bool no = {0}> a = And(yes, x)  y = Or(a, no)", .ops = "Identity",
      .outputs = "bool[] y"},
     {"on the left of Sub and Div", "float[n] x",
-     "a = Sub(zero, x)  y = Div(one, a)", kUnchanged},
+     "a = Sub(zero, x)  y = Div(one, a)", kUnchanged, "on-the-left"},
     {"the constant widens", "float[n,1] x",
      "<float[2] ones = {1,1}> y = Mul(x, ones)", kUnchanged, "broadcasts"},
     {"the scale of a norm", "float[n,2] x, float[n,1] v",
@@ -99,9 +100,10 @@ TEST_CASE("merge-scales", "[elementwise]") {
     {"across a Transpose", "float[n,3] x",
      "a = Mul(x, three)  t = Transpose(a)  y = Mul(t, half)", "Mul Transpose"},
     {"the first result is read twice", "float[n] x",
-     "a = Mul(x, three)  b = Mul(a, half)  y = Add(a, b)", kUnchanged},
+     "a = Mul(x, three)  b = Mul(a, half)  y = Add(a, b)", kUnchanged, "shared"},
     {.what = "integers", .inputs = "int64[n] x",
-     .body = "a = Div(x, at2)  y = Mul(a, at2)", .ops = kUnchanged, .outputs = "int64[] y"},
+     .body = "a = Div(x, at2)  y = Mul(a, at2)", .ops = kUnchanged,
+     .declined = "integers", .outputs = "int64[] y"},
     {"the product overflows", "float[n] x",
      "<float big = {1e30}> a = Mul(x, big)  y = Mul(a, big)", kUnchanged, "out-of-range"},
     {"the result is rounded", "float[n] x",
@@ -114,7 +116,7 @@ TEST_CASE("merge-offsets", "[elementwise]") {
     {"a vector and a number", "float[n,3] x, float[3] w_",
      "a = Add(w_, x)  y = Sub(a, three)", "Add"},
     {"a row and a column", "float[3,3] x, float[3] w_, float[3,1] w_2",
-     "a = Add(x, w_)  y = Add(a, w_2)", kUnchanged},
+     "a = Add(x, w_)  y = Add(a, w_2)", kUnchanged, "sum-grows"},
     {"rounding by a large offset", "float[n] x",
      "<float big = {12582912}> a = Add(x, big)  y = Sub(a, big)", kUnchanged, "large-offset"},
     {"the result is rounded", "float[n] x",
@@ -129,7 +131,7 @@ TEST_CASE("absorb-negation", "[elementwise]") {
     {"Sub", "float[n] x, float[n] z",
      "m = Neg(z)  y = Sub(x, m)", "Add"},
     {"on the left of Sub", "float[n] x, float[n] z",
-     "m = Neg(x)  y = Sub(m, z)", kUnchanged},
+     "m = Neg(x)  y = Sub(m, z)", kUnchanged, "on-the-left"},
   });
 }
 
@@ -140,7 +142,7 @@ TEST_CASE("repeated-operator", "[elementwise]") {
     {"Abs", "float[n] x",
      "a = Abs(x)  y = Abs(a)", "Abs"},
     {"different operators", "float[n] x",
-     "a = Abs(x)  y = Neg(a)", kUnchanged},
+     "a = Abs(x)  y = Neg(a)", kUnchanged, "other-operator"},
   });
 }
 
@@ -155,7 +157,7 @@ TEST_CASE("merge-clips", "[elementwise]") {
     {"one side only", "float[n,8] x",
      "a = Relu(x)  y = Max(a, half)", "Max"},
     {"a limit for each column", "float[n,8] x, float[8] w_",
-     "a = Relu(x)  y = Min(a, w_)", kUnchanged},
+     "a = Relu(x)  y = Min(a, w_)", kUnchanged, "limit-varies"},
   });
 }
 
@@ -195,7 +197,8 @@ TEST_CASE("boolean-test", "[elementwise]") {
     {.what = "with false", .inputs = "bool[n] x",
      .body = "<bool no = {0}> y = Equal(no, x)", .ops = "Not", .outputs = "bool[] y"},
     {.what = "that widens", .inputs = "bool[n,1] x",
-     .body = "<bool[2] yes = {1,1}> y = Equal(x, yes)", .ops = kUnchanged, .outputs = "bool[] y"},
+     .body = "<bool[2] yes = {1,1}> y = Equal(x, yes)", .ops = kUnchanged,
+     .declined = "broadcasts", .outputs = "bool[] y"},
   });
 }
 // clang-format on

@@ -28,7 +28,8 @@ TEST_CASE("merge-layout", "[layout]") {
      "<int64[3] a = {0, 2, 4}>  r = Reshape(x, a)  y = Transpose<perm=[0,2,1]>(r)", kUnchanged,
      "no-shorter"},
     {"a Reshape that cuts across the transposed axes", "float[2,3] x",
-     "<int64[2] a = {2, 3}>  t = Transpose(x)  r = Reshape(t, a)  y = Transpose(r)", kUnchanged},
+     "<int64[2] a = {2, 3}>  t = Transpose(x)  r = Reshape(t, a)  y = Transpose(r)",
+     kUnchanged, "no-shorter"},
   });
 }
 
@@ -127,7 +128,7 @@ TEST_CASE("cancel-transposes", "[layout]") {
      "t = Transpose(x)  a = Add(t, z)  y = Transpose(a)", kUnchanged, "ranks-differ"},
     {"Softmax before opset 13", "float[n,3,4] x",
      "t = Transpose<perm=[0,2,1]>(x)  s = Softmax<axis=2>(t)  y = Transpose<perm=[0,2,1]>(s)",
-     kUnchanged, "", 11},
+     kUnchanged, "old-softmax", 11},
   });
 }
 
@@ -136,7 +137,7 @@ TEST_CASE("share-transpose", "[layout]") {
     {"equal permutations", "float[n,3] x, float[n,3] z",
      "a = Transpose(x)  b = Transpose(z)  y = Sub(a, b)", "Sub Transpose"},
     {"different ones", "float[3,3,3] x",
-     "a = Transpose(x)  b = Transpose<perm=[1,0,2]>(x)  y = Sub(a, b)", kUnchanged},
+     "a = Transpose(x)  b = Transpose<perm=[1,0,2]>(x)  y = Sub(a, b)", kUnchanged, "other-order"},
   });
 }
 
@@ -149,7 +150,7 @@ TEST_CASE("keepdims", "[layout]") {
     {"Unsqueeze after a Gather", "float[n,3] x",
      "r = Gather<axis=1>(x, at2)  y = Unsqueeze(r, i1)", "Gather"},
     {"another axis", "float[n,3] x",
-     "r = ReduceSum<keepdims=0>(x, i1)  y = Unsqueeze(r, i0)", kUnchanged},
+     "r = ReduceSum<keepdims=0>(x, i1)  y = Unsqueeze(r, i0)", kUnchanged, "other-axis"},
   });
 }
 // clang-format on

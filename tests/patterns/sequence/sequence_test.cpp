@@ -32,7 +32,22 @@ TEST_CASE("known-sequence", "[sequence]") {
      "Mul"},
     {"an insertion at the front", "float[n] a, float[n] b",
      "s = SequenceConstruct(a)  t = SequenceInsert(s, b, at0)  y = SequenceAt(t, at0)",
-     kUnchanged},
+     kUnchanged, "inserted"},
+  });
+}
+
+TEST_CASE("unbind-as-gather", "[sequence]") {
+  check_examples("unbind-as-gather", {
+    {"the last item", "float[n,s,4] x",
+     "<int64 k = {-1}> q = SplitToSequence<axis=1, keepdims=0>(x)  y = SequenceAt(q, k)", "Gather"},
+    {"a computed position that keeps its axis", "float[n,s] x, int64 k",
+     "q = SplitToSequence<axis=-1>(x)  y = SequenceAt(q, k)", "Unsqueeze Gather"},
+    {"a length of 1, which overrides keepdims", "float[n,s] x",
+     "q = SplitToSequence<keepdims=0>(x, at1)  y = SequenceAt(q, at1)", "Gather"},
+    {"pairs", "float[n,s] x", "q = SplitToSequence(x, at2)  y = SequenceAt(q, at0)", kUnchanged,
+     "longer-items"},
+    {"a list as the position", "float[n,s] x", "q = SplitToSequence(x)  y = SequenceAt(q, i0)",
+     kUnchanged, "no-scalar"},
   });
 }
 // clang-format on

@@ -15,7 +15,7 @@ TEST_CASE("known-sizes", "[shape]") {
     {"a size that is never -1", "float[n] x",
      "s = Shape(x)  e = Equal(s, m1)  y = Where(e, zero, x)", "Where"},
     {"a dynamic axis", "float[n,4] x",
-     "s = Shape(x)  d = Gather(s, at0)  f = Cast<to=1>(d)  y = Div(x, f)", kUnchanged},
+     "s = Shape(x)  d = Gather(s, at0)  f = Cast<to=1>(d)  y = Div(x, f)", kUnchanged, "varies"},
   });
 }
 
@@ -24,19 +24,21 @@ TEST_CASE("rebuild-sizes", "[shape]") {
     {"a shape taken apart and joined again", "float[n,m] x",
      "r = Relu(x)  s = Shape(r)  a = Gather(s, at0)  b = Gather(s, at1)  c = Unsqueeze(a, i0)"
      "d = Unsqueeze(b, i0)  t = Concat<axis=0>(c, d)  y = ConstantOfShape(t)",
-     "Shape ConstantOfShape"},
+     "Shape ConstantOfShape", "no-cheaper"},
     {"the test for -1 before an Expand", "float[n,m] x",
-     "s = Shape(x)  e = Equal(s, m1)  t = Where(e, i1, s)  y = Expand(one, t)", "Shape Expand"},
+     "s = Shape(x)  e = Equal(s, m1)  t = Where(e, i1, s)  y = Expand(one, t)", "Shape Expand",
+     "no-cheaper"},
     {"a sum of two inputs' axes", "float[n] x, float[m] z",
      "c = Concat<axis=0>(x, z)  s = Shape(c)  y = ConstantOfShape(s)",
-     "Shape Shape Add ConstantOfShape"},
+     "Shape Shape Add ConstantOfShape", "no-cheaper"},
     {"before Shape took a range", "float[n,m] x",
      "r = Transpose(x)  s = Shape(r)  t = Slice(s, i0, i1)  y = ConstantOfShape(t)",
-     "Shape Gather ConstantOfShape", "", 13},
+     "Shape Gather ConstantOfShape", "no-cheaper", 13},
     {"a size that depends on data", "float[n] x",
-     "f = NonZero(x)  s = Shape(f)  y = ConstantOfShape(s)", kUnchanged},
+     "f = NonZero(x)  s = Shape(f)  y = ConstantOfShape(s)", kUnchanged, "no-cheaper"},
     {"a Shape that is cheaper than the arithmetic", "float[n,2,h] x, float[4,2,2] w_c",
-     "c = Conv(x, w_c)  s = Shape(c)  f = ConstantOfShape(s)  y = Add(c, f)", kUnchanged},
+     "c = Conv(x, w_c)  s = Shape(c)  f = ConstantOfShape(s)  y = Add(c, f)",
+     kUnchanged, "no-cheaper"},
   });
 }
 
@@ -49,7 +51,7 @@ TEST_CASE("reshape-target", "[shape]") {
     {"one size left to infer", "float[n,m,4] x",
      "s = Shape<end=2>(x)  p = ReduceProd(s)  t = Concat<axis=0>(p, i4)  y = Reshape(x, t)", "Reshape"},
     {"two sizes that move", "float[n,m] x, float[k,l] z",
-     "s = Shape(z)  y = Reshape<allowzero=1>(x, s)", kUnchanged, "", 18, "float[] y",
+     "s = Shape(z)  y = Reshape<allowzero=1>(x, s)", kUnchanged, "no-cheaper", 18, "float[] y",
      Target::Onnx, 1 << 20, false},
     {"a target from data", "float[n,m] x, int64[2] t", "y = Reshape(x, t)", kUnchanged,
      "target-unknown", 18, "float[] y", Target::Onnx, 1 << 20, false},
@@ -63,10 +65,11 @@ TEST_CASE("expand-target", "[shape]") {
     {"repeated heads", "float[n,1,m] x",
      "a = Shape<end=1>(x)  b = Shape<start=2>(x)  t = Concat<axis=0>(a, i2, b)  y = Expand(x, t)",
      "Expand"},
-    {"to a dynamic size", "float[n,1] x, float[m] z", "s = Shape(z)  y = Expand(x, s)", kUnchanged},
+    {"to a dynamic size", "float[n,1] x, float[m] z", "s = Shape(z)  y = Expand(x, s)",
+     kUnchanged, "no-cheaper"},
     {"a mask that a fused operator does not broadcast", "float[n,m,4] x, float[n,1,m,m] mask",
      "s = Shape<start=1, end=2>(x)  e = Expand(mask, s)"
-     "y = com.microsoft.MultiHeadAttention<num_heads=1>(x, x, x, , , e)", kUnchanged},
+     "y = com.microsoft.MultiHeadAttention<num_heads=1>(x, x, x, , , e)", kUnchanged, "no-cheaper"},
     {"a target from data", "float[n,m] x, int64[2] t", "y = Expand(x, t)", kUnchanged,
      "target-unknown", 18, "float[] y", Target::Onnx, 1 << 20, false},
   });
@@ -79,9 +82,9 @@ TEST_CASE("slice-bounds", "[shape]") {
     {"the last two", "float[n] x, float[2] z",
      "c = Concat<axis=0>(x, z)  s = Shape(x)  y = Slice(c, s, imax)", "Concat Slice"},
     {"a bound that may be negative", "float[n] x",
-     "s = Shape(x)  b = Sub(s, i2)  y = Slice(x, b, imax)", kUnchanged},
+     "s = Shape(x)  b = Sub(s, i2)  y = Slice(x, b, imax)", kUnchanged, "bounds-move"},
     {"another tensor's size", "float[n] x, float[m] z",
-     "s = Shape(z)  y = Slice(x, i0, s)", kUnchanged},
+     "s = Shape(z)  y = Slice(x, i0, s)", kUnchanged, "bounds-move"},
   });
 }
 // clang-format on

@@ -30,19 +30,21 @@ TEST_CASE("compute-selected", "[slice]") {
      "y = Gather<axis=1>(a, i1)", "Gather MatMul MatMul MatMul MultiHeadAttention"},
     {"causal attention", kTokens,
      "a = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(x, x, x)  "
-     "y = Gather<axis=1>(a, i1)", kUnchanged},
+     "y = Gather<axis=1>(a, i1)", kUnchanged, "mixes-positions"},
     {"attention with perhaps no query", kTokens,
      "a = com.microsoft.MultiHeadAttention<num_heads=2>(x, x, x)  y = Slice(a, i1, i2, i1)",
-     kUnchanged},
+     kUnchanged, "may-be-empty"},
     {"a Softmax over the positions", kTokens,
-     "h = MatMul(x, w_)  p = Softmax<axis=1>(h)  y = Gather<axis=1>(p, at0)", kUnchanged},
+     "h = MatMul(x, w_)  p = Softmax<axis=1>(h)  y = Gather<axis=1>(p, at0)",
+     kUnchanged, "mixes-positions"},
     {.what = "the whole is read too", .inputs = kTokens,
      .body = "h = MatMul(x, w_)  y = Gather<axis=1>(h, at0)", .ops = kUnchanged,
-     .outputs = "float[] y, float[] h"},
+     .declined = "shared", .outputs = "float[] y, float[] h"},
     {"most positions", kTokens,
-     "h = MatMul(x, w_)  y = Slice(h, i1, imax, i1)", kUnchanged},
+     "h = MatMul(x, w_)  y = Slice(h, i1, imax, i1)", kUnchanged, "most-positions"},
     {"no product to save", kTokens,
-     "h = Relu(x)  y = Gather<axis=1>(h, at0)", kUnchanged},
+     "h = MatMul(x, w_)  r = Relu(h)  y = Gather<axis=1>(r, at0)", kUnchanged, "no-product", 18,
+     "float[] y, float[] h"},
   });
 }
 // clang-format on

@@ -22,7 +22,7 @@ TEST_CASE("merge-slices", "[slice]") {
      "y = Add(b, c)", "Slice Slice Add"},
     {"halves of a shared Slice", "float[n,8] x",
      "a = Slice(x, i1, imax, i0)  b = Slice(a, i0, i4, i1)  c = Slice(a, i4, i8, i1)  y = Add(b, c)",
-     kUnchanged},
+     kUnchanged, "shared"},
     {"the end of a dynamic axis", "float[n,8] x",
      "a = Slice(x, i1, imax, i0)  y = Slice(a, i0, m1, i0)", kUnchanged, "counts-from-end"},
     {"computed bounds", "float[n,8] x, int64[1] k",
@@ -50,7 +50,7 @@ TEST_CASE("slice-of-concat", "[slice]") {
     {"a seam that is not known", "float[n,4] a, float[m,4] b",
      "c = Concat<axis=0>(a, b)  y = Slice(c, i0, i3, i0)", kUnchanged, "crosses-parts"},
     {"another axis", "float[4,4] a, float[4,4] b",
-     "c = Concat<axis=1>(a, b)  y = Slice(c, i0, i4, i0)", kUnchanged},
+     "c = Concat<axis=1>(a, b)  y = Slice(c, i0, i4, i0)", kUnchanged, "other-axis"},
   });
 }
 
@@ -59,7 +59,7 @@ TEST_CASE("gather-as-squeeze", "[slice]") {
     {"size 1", "float[n,1] x",
      "y = Gather<axis=1>(x, at0)", "Squeeze"},
     {"size 2", "float[n,2] x",
-     "y = Gather<axis=1>(x, at0)", kUnchanged},
+     "y = Gather<axis=1>(x, at0)", kUnchanged, "longer-axis"},
   });
 }
 
@@ -81,7 +81,7 @@ TEST_CASE("split-as-slice", "[slice]") {
     {"one part is read", "float[n,6] x",
      "a, y, c = Split<axis=1, num_outputs=3>(x)", "Slice"},
     {"two are", "float[n,6] x",
-     "a, b, c = Split<axis=1, num_outputs=3>(x)  y = Add(a, c)", kUnchanged},
+     "a, b, c = Split<axis=1, num_outputs=3>(x)  y = Add(a, c)", kUnchanged, "several-parts"},
   });
 }
 
@@ -92,7 +92,7 @@ TEST_CASE("merge-concats", "[slice]") {
     {"an empty input", "float[n,0] a, float[n,3] b",
      "y = Concat<axis=1>(a, b)", "Identity"},
     {"another axis", "float[2,2] a, float[4,3] b",
-     "c = Concat<axis=0>(a, a)  y = Concat<axis=1>(c, b)", kUnchanged},
+     "c = Concat<axis=0>(a, a)  y = Concat<axis=1>(c, b)", kUnchanged, "kept-apart"},
   });
 }
 
@@ -106,9 +106,11 @@ TEST_CASE("concat-of-slices", "[slice]") {
     {"a Split", "float[n,8] x",
      "a, b = Split<axis=1, num_outputs=2>(x)  y = Concat<axis=1>(a, b)", "Identity"},
     {"swapped", "float[n,8] x",
-     "a, b = Split<axis=1, num_outputs=2>(x)  y = Concat<axis=1>(b, a)", kUnchanged},
+     "a, b = Split<axis=1, num_outputs=2>(x)  y = Concat<axis=1>(b, a)",
+     kUnchanged, "not-adjacent"},
     {"a Slice that is empty because it runs backwards", "float[n,8] x",
-     "a = Slice(x, i0, i5, i1)  b = Slice(x, i5, i3, i1)  y = Concat<axis=1>(a, b)", kUnchanged},
+     "a = Slice(x, i0, i5, i1)  b = Slice(x, i5, i3, i1)  y = Concat<axis=1>(a, b)",
+     kUnchanged, "not-adjacent"},
   });
 }
 // clang-format on

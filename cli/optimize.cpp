@@ -14,8 +14,6 @@
 namespace onnx_opt::cli {
 namespace {
 
-constexpr int kOldestOpset = 7;
-
 struct Arguments {
   std::string input;
   std::string output;

@@ -9,6 +9,8 @@
 
 namespace onnx_opt {
 
+/// The oldest version of the standard domain that models are converted to.
+inline constexpr int64_t kOldestOpset = 7;
 /// The newest version of the standard domain that libonnx knows.
 int64_t newest_opset();
 

@@ -4,9 +4,10 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-from oracle import check_results, count_ops, opsets
+from oracle import check_results, count_ops, open_session, opsets
 
-CONSTANTS = """<float[4] grow = {1, 1, 1.5, 2.6}, float[4] shrink = {1, 1, 0.6, 0.7},
+CONSTANTS = """<float[4] whole = {1, 1, 2, 3},
+    float[4] grow = {1, 1, 1.5, 2.6}, float[4] shrink = {1, 1, 0.6, 0.7},
     float[4] w = {1, 2, 3, 4}, float[2] pair = {2, 3}, float[5] row = {1, 2, 3, 4, 5},
     float[1, 4] box = {0.5, 1, 3, 4}, int64[1] first = {0}, int64[1] last = {-1},
     int64[1, 1, 1, 1] corner = {1}, float[1, 1, 1, 1] nine = {9},
@@ -45,6 +46,7 @@ CASES = [
     ("y = Gelu(x)", 20, [17, 13]),
     ("y = LayerNormalization(x, row, row)", 17, [13]),
     ("y = RMSNormalization(x, row)", 23, [18]),
+    ('y = Resize <mode = "nearest"> (x, "", whole)', 13, [10, 9, 7]),
 ]
 
 
@@ -71,9 +73,102 @@ def test_a_softmax_over_the_last_axis_stays_one_node(optimize, tmp_path):
     assert count_ops(output) == {"Exp": 1, "Softmax": 1}
 
 
-def test_an_operator_without_an_equivalent_is_named(cli, tmp_path):
-    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 14]>
-        g (float[3, 3] x) => (float[3, 3] y) { y = Trilu(x) }""")
-    onnx.save(model, tmp_path / "model.onnx")
-    result = cli("model.onnx", "out.onnx", "--opset", 13, cwd=tmp_path, status=2)
-    assert "Trilu" in result.stderr
+def save(path, text, opset, ir_version=8):
+    header = f'<ir_version: {ir_version}, opset_import: ["": {opset}]>'
+    onnx.save(onnx.parser.parse_model(f"{header} g {text}"), path)
+    return path
+
+
+def floats(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+ANY_SIZES = [(2, 6, 5, 4), (1, 6, 2, 3)]
+EMPTY_SIZES = [*ANY_SIZES, (2, 6, 0, 4), (0, 6, 5, 4)]
+SIZES = "b = Shape <end = 1> (x)  h = Shape <start = 2, end = 3> (x)  w = Shape <start = 3> (x)"
+DYNAMIC_CONSTANTS = """<int64[1] six = {6}, float[6] gain = {1, 2, 3, 4, 5, 6},
+    float[2] twice = {2, 3}, int64[2] last_two = {-1, 2}, int64[4] pads = {1, 2, 3, 0},
+    int64 step = {2}, float[4] window = {0.1, 0.9, 1, 0.3}, int64[3] signal = {0, -1, 1},
+    int64[3] none = {0, 7, 0}, int64[1] zero = {0}, int64[1] two = {2}, int64[1] last = {3}>"""
+ALLOWING_ZERO = "y = Reshape <allowzero = 1> (x, t)"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "opset", "sizes"),
+    [
+        ("y = GroupNormalization <num_groups = 2> (x, gain, gain)", 21, ANY_SIZES),
+        ("z, y = Split <axis = 2, num_outputs = 2> (x)", 18, ANY_SIZES),
+        ('y = Resize <mode = "linear", axes = [3, 2]> (x, "", twice)', 18, ANY_SIZES),
+        ('y = Pad(x, pads, "", last_two)', 18, ANY_SIZES),
+        ('y = Pad <mode = "wrap"> (x, pads, "", last_two)', 19, ANY_SIZES),
+        ("y = Trilu <upper = 0> (x, step)", 14, EMPTY_SIZES),
+        ("y = Attention <is_causal = 1> (x, x, x)", 23, ANY_SIZES),
+        ("t = Reshape(x, signal)  y = STFT(t, step, window)", 17, ANY_SIZES),
+        ("g = Slice(x, zero, two, last)  y = GridSample(x, g)", 20, ANY_SIZES),
+        (f"{SIZES}  t = Concat <axis = 0> (b, h, six, w)  {ALLOWING_ZERO}", 15, EMPTY_SIZES[:3]),
+        (f"{SIZES}  t = Concat <axis = 0> (h, w, b, six)  {ALLOWING_ZERO}", 15, EMPTY_SIZES),
+        ("e = Slice(x, zero, zero, two)  y = Reshape <allowzero = 1> (e, none)", 14, ANY_SIZES),
+    ],
+)
+def test_dynamic_axes_come_down_to_13(optimize, tmp_path, nodes, opset, sizes):
+    graph = f"(float[B, 6, H, W] x) => (float[] y) {DYNAMIC_CONSTANTS} {{ {nodes} }}"
+    original = save(tmp_path / "model.onnx", graph, opset)
+    output = optimize(original, "--opset", 13, "--target", "onnx").model
+    check_results(original, output, [{"x": floats(*shape)} for shape in sizes])
+
+
+def test_a_hidden_row_of_lowered_attention_is_zero(optimize, tmp_path):
+    graph = "(float[B,2,3,4] x, bool[3,3] mask) => (float[B,2,3,4] y) { y = Attention(x,x,x,mask) }"
+    output = optimize(save(tmp_path / "model.onnx", graph, 23), "--opset", 17).model
+    x, mask = floats(2, 2, 3, 4), np.array([[1, 0, 0], [0, 0, 0], [0, 0, 1]], bool)
+    (y,) = open_session(output).run(None, {"x": x, "mask": mask})
+    np.testing.assert_allclose(y, x * mask.any(1)[:, None], atol=1e-6)
+
+
+def test_a_flat_row_of_a_lowered_layer_norm_is_its_bias(optimize, tmp_path):
+    graph = "(float[B,4] x) => (float[B,4] y) <float[4] w = {1,2,3,4}> "
+    model = save(tmp_path / "model.onnx", graph + "{ y = LayerNormalization(x, w, w) }", 17)
+    x = np.float32([[1000.1], [-333.3], [77.7]]).repeat(4, 1)
+    (y,) = open_session(optimize(model, "--opset", 13).model).run(None, {"x": x})
+    np.testing.assert_allclose(y, [[1, 2, 3, 4]] * 3, atol=1e-2)
+
+
+@pytest.mark.parametrize("flags", [[], ["--opset", 13]])
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ("y = Add <broadcast = 1, axis = 1> (x, w)", lambda x, w: x + w[:, None, None]),
+        ("y = Mul <broadcast = 1> (x, w)", lambda x, w: x * w),
+        ("y = PRelu(x, w)", lambda x, w: np.where(x < 0, x * w[:, None, None], x)),
+        (
+            "t = Mul <broadcast = 1, axis = 2> (x, w)  y = Sub <broadcast = 1, axis = 1> (t, w)",
+            lambda x, w: x * w[:, None] - w[:, None, None],
+        ),
+    ],
+)
+def test_broadcasting_before_opset_7_starts_at_its_axis(optimize, tmp_path, nodes, expected, flags):
+    graph = f"(float[B,3,3,W] x) => (float[B,3,3,W] y) <float[3] w = {{1,2,3}}> {{ {nodes} }}"
+    result = optimize(save(tmp_path / "model.onnx", graph, 6), "--require=verified", *flags)
+    x = floats(2, 3, 3, 3)
+    (y,) = open_session(result.model).run(None, {"x": x})
+    np.testing.assert_allclose(y, expected(x, np.float32([1, 2, 3])), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("opset", "ir_version"), [(21, 10), (17, 8), (13, 7), (7, 4)])
+def test_the_ir_version_drops_with_the_opset(optimize, tmp_path, opset, ir_version):
+    model = save(tmp_path / "model.onnx", "(float[3] x) => (float[3] y) { y = Exp(x) }", 24, 12)
+    assert onnx.load(optimize(model, "--opset", opset).model).ir_version == ir_version
+
+
+@pytest.mark.parametrize(
+    ("nodes", "opset", "cause"),
+    [
+        ("y = AveragePool <kernel_shape = [2], dilations = [2]> (x)", 19, "'dilations'"),
+        ("y = Dropout(x)", 6, "training mode"),
+        ("y = ImageScaler(x)", 1, "not a standard operator"),
+    ],
+)
+def test_a_node_without_an_equivalent_is_named(optimize, tmp_path, nodes, opset, cause):
+    model = save(tmp_path / "model.onnx", f"(float[1,3,5] x) => (float[] y) {{ {nodes} }}", opset)
+    message = optimize(model, "--opset", 13, status=2).stderr
+    assert "node 'y'" in message and cause in message

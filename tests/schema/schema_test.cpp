@@ -139,10 +139,10 @@ TEST_CASE("conversion uses the shortest form that keeps the meaning") {
 
 TEST_CASE("conversion refuses what the target cannot say") {
   const std::pair<std::string, std::string> cases[] = {
-      {"y = Trilu(x)", "does not exist"},
+      {"y = MelWeightMatrix(x, x, x, x, x)", "does not exist"},
       {"s = Shape(x)  y = ReduceMax(x, s)", "would have to be a constant"},
-      {"s = Shape(x)  y = Reshape <allowzero = 1> (x, s)", "'allowzero' does not exist"},
-      {"i = Constant <value = int8 {1}> ()  y = Add(i, i)", "does not take int8"},
+      {"y = LpPool <kernel_shape = [2], ceil_mode = 1> (x)", "'ceil_mode' does not exist"},
+      {"i = Constant <value = string {\"a\"}> ()  y = Where(i, i, i)", "does not take string"},
       {"y = ImageScaler(x)", "not a standard operator"}};
   for (const auto& [nodes, cause] : cases)
     CHECK_THROWS_WITH(convert_opset(model_of(nodes), 13), ContainsSubstring(cause));

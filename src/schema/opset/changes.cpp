@@ -1,9 +1,12 @@
-#include "schema/opset_changes.hpp"
+#include "schema/opset/changes.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
-#include "base/error.hpp"
+#include "base/text.hpp"
 #include "ir/operands.hpp"
+#include "schema/opset/spelling.hpp"
 
 namespace onnx_opt {
 
@@ -36,8 +39,7 @@ Value* DraftNode::emit(std::string_view helper_op, std::vector<Value*> helper_in
 }
 
 void DraftNode::refuse(std::string_view reason) const {
-  fail("cannot convert {} node '{}' from opset {} to {}: {}", original.op, original.label(),
-       original.opset(), target(), reason);
+  refuse_conversion(original, target(), reason);
 }
 
 namespace {
@@ -59,7 +61,8 @@ constexpr std::string_view kReductions =
     "ReduceSumSquare";
 
 constexpr MovedOperand kMovedOperands[] = {
-    {9, "Upsample", "scales", 1, Form::FloatList},
+    {5, "Reshape", "shape", 1, Form::IntList},
+    {9, "Upsample|Resize", "scales", 1, Form::FloatList},
     {10, "Slice", "starts", 1, Form::IntList},
     {10, "Slice", "ends", 2, Form::IntList},
     {10, "Slice", "axes", 3, Form::IntList},
@@ -155,6 +158,63 @@ void refuse_later_outputs(DraftNode& draft) {
   }
 }
 
+/// Before opset 7 the second operand is laid along the first from `axis` on, not from the end.
+void align_operand(DraftNode& draft, int64_t axis) {
+  const int64_t rank = draft.input(0)->rank();
+  const int64_t operand_rank = draft.input(1)->rank();
+  if (operand_rank == 0) return;
+  if (rank < 0 || operand_rank < 0) draft.refuse("its broadcasting needs known ranks");
+  Ints added(std::max<int64_t>(rank - operand_rank - (axis < 0 ? axis + rank : axis), 0));
+  if (added.empty()) return;
+  std::iota(added.begin(), added.end(), operand_rank);
+  draft.set_input(1, draft.emit("Unsqueeze", {draft.input(1)}, {{"axes", added}}));
+}
+
+void raise_broadcast(DraftNode& draft) {
+  const Node& node = draft.original;
+  if (node.int_attr("broadcast", 0) != 0 && node.find_attribute("axis"))
+    align_operand(draft, node.int_attr("axis", 0));
+  draft.erase_attribute("broadcast");
+  draft.erase_attribute("axis");
+}
+
+/// A list of slopes was one for each channel.
+void raise_prelu(DraftNode& draft) {
+  if (draft.input(1)->rank() == 1) align_operand(draft, 1);
+}
+
+void raise_test_mode(DraftNode& draft) {
+  if (draft.original.int_attr("is_test", 0) == 0) draft.refuse("it is in training mode");
+  draft.erase_attribute("is_test");
+}
+
+void raise_pad(DraftNode& draft) {
+  draft.set_attribute("pads", draft.original.ints_attr("paddings"));
+  draft.erase_attribute("paddings");
+}
+
+void raise_cast(DraftNode& draft) {
+  const std::string name = string_of(draft, "to", "");
+  const std::optional<DType> type = dtype_spelled(name);
+  if (!type) draft.refuse(text("'{}' is no type", name));
+  draft.set_attribute("to", static_cast<int64_t>(*type));
+}
+
+void raise_selu(DraftNode& draft) {
+  default_to(draft, "alpha", 1.6732F);
+  default_to(draft, "gamma", 1.0507F);
+}
+
+void raise_upsample_to_7(DraftNode& draft) {
+  const Node& node = draft.original;
+  if (node.find_attribute("scales")) return;
+  draft.set_attribute("scales", std::vector<float>{1, 1, node.float_attr("height_scale", 1),
+                                                   node.float_attr("width_scale", 1)});
+  draft.erase_attribute("height_scale");
+  draft.erase_attribute("width_scale");
+  if (string_of(draft, "mode", "") == "bilinear") draft.set_attribute("mode", "linear");
+}
+
 void raise_upsample(DraftNode& draft) {
   draft.op = "Resize";
   if (string_of(draft, "mode", "") == "bilinear") draft.set_attribute("mode", "linear");
@@ -183,15 +243,52 @@ void raise_resize_to_11(DraftNode& draft) {
   draft.inputs = {draft.input(0), empty_operand(draft), scales};
 }
 
+bool grows_by_whole_factors(const Value* scales) {
+  return scales && scales->constant && scales->constant.size() > 0 &&
+         std::ranges::all_of(scales->constant.to_doubles(), [](double factor) {
+           return factor >= 1 && factor == std::floor(factor);
+         });
+}
+
+/// The scales that a Resize's sizes stand for, if they are whole numbers; else null.
+Value* whole_scales(const DraftNode& draft) {
+  const Value& data = *draft.original.input(0);
+  const Value& result = *draft.original.output();
+  if (!data.shape || !result.shape) return nullptr;
+  Ints factors;
+  for (int64_t axis = 0; axis < data.rank(); ++axis) {
+    const std::optional<Dim> factor = exact_div(result.dim(axis), data.dim(axis));
+    if (!factor || !factor->is_constant()) return nullptr;
+    factors.push_back(*factor->constant());
+  }
+  return draft.constant("scales", Tensor::from_ints(DType::Float, {data.rank()}, factors));
+}
+
+/// Whether the Resize takes its samples where those before opset 11 did.
+bool samples_as_of_old(const DraftNode& draft, const std::string& mode, const Value* scales) {
+  const std::string origin = string_of(draft, "coordinate_transformation_mode", "half_pixel");
+  if (mode != "nearest") return mode == "linear" && origin == "asymmetric";
+  const std::string rounding = string_of(draft, "nearest_mode", "round_prefer_floor");
+  if (origin == "asymmetric") return rounding == old_nearest_mode(draft, scales);
+  return origin.ends_with("half_pixel") && rounding.starts_with("round") &&
+         grows_by_whole_factors(scales);
+}
+
 void lower_resize_from_11(DraftNode& draft) {
   const std::string mode = string_of(draft, "mode", "nearest");
-  if (draft.input(3) || mode == "cubic" ||
-      string_of(draft, "coordinate_transformation_mode", "") != "asymmetric" ||
-      (mode == "nearest" &&
-       string_of(draft, "nearest_mode", "") != old_nearest_mode(draft, draft.input(2))))
+  Value* scales = draft.input(3) ? whole_scales(draft) : draft.input(2);
+  if (!scales || !samples_as_of_old(draft, mode, scales))
     draft.refuse("its way of resizing needs opset 11");
-  draft.inputs = {draft.input(0), draft.input(2)};
+  draft.inputs = {draft.input(0), scales};
   draft.attributes = {{"mode", mode}};
+}
+
+void lower_resize_from_10(DraftNode& draft) {
+  const Value& scales = *draft.input(1);
+  if (!scales.constant ||
+      std::ranges::any_of(scales.constant.to_doubles(), [](double factor) { return factor < 1; }))
+    draft.refuse("it may shrink an axis, which needs opset 10");
+  draft.op = "Upsample";
 }
 
 void raise_resize_to_13(DraftNode& draft) {
@@ -288,11 +385,6 @@ void lower_reduction(DraftNode& draft) {
   if (draft.attribute<Ints>("axes")) draft.erase_attribute("noop_with_empty_axes");
 }
 
-void lower_reshape(DraftNode& draft) {
-  const auto target = known_ints(draft.input(1));
-  if (target && std::ranges::count(*target, 0) == 0) draft.erase_attribute("allowzero");
-}
-
 void lower_shape(DraftNode& draft) {
   const Ints starts{draft.original.int_attr("start", 0)};
   const Ints ends{draft.original.int_attr("end", INT64_MAX)};
@@ -324,31 +416,33 @@ void raise_split(DraftNode& draft) {
   if (!draft.input(1)) draft.set_attribute("num_outputs", std::ssize(draft.original.outputs()));
 }
 
-/// From opset 18 on, the last part may be smaller than the others.
-void lower_split(DraftNode& draft) {
-  draft.erase_attribute("num_outputs");
-  if (draft.input(1)) return;
-  const Value& data = *draft.input(0);
-  const int64_t parts = std::ssize(draft.original.outputs());
-  const auto axis = normalized_axis(draft.original.int_attr("axis", 0), data.rank());
-  if (axis && exact_div(data.dim(*axis), parts)) return;
-  const auto size = axis ? data.dim(*axis).constant() : std::nullopt;
-  if (!size) draft.refuse("its parts might be uneven, which needs opset 18");
-  Ints sizes(parts, (*size + parts - 1) / parts);
-  sizes.back() = *size - sizes.front() * (parts - 1);
-  draft.set_input(1, draft.constant("split", Tensor::list(sizes)));
-}
+/// Parts that may be uneven have been spelled out before.
+void lower_split(DraftNode& draft) { draft.erase_attribute("num_outputs"); }
 
 void lower_scatter_reduction(DraftNode& draft) {
   const std::string reduction = string_of(draft, "reduction", "");
   if (reduction == "min" || reduction == "max") draft.refuse("its reduction needs opset 18");
 }
 
-void lower_new_mode(DraftNode& draft) {
-  if (string_of(draft, "mode", "") == "wrap" ||
-      string_of(draft, "coordinate_transformation_mode", "") == "half_pixel_symmetric")
-    draft.refuse("its mode needs opset 19");
+void lower_symmetric_resize(DraftNode& draft) {
+  if (string_of(draft, "coordinate_transformation_mode", "") != "half_pixel_symmetric") return;
+  // The two differ only by what rounding the new size cuts off.
+  if (!draft.input(3) && !grows_by_whole_factors(draft.input(2)))
+    draft.refuse("half_pixel_symmetric needs opset 19");
+  draft.set_attribute("coordinate_transformation_mode", "half_pixel");
 }
+
+/// Antialiasing acts only on axes that shrink, and the policy only on given sizes.
+void lower_resize_from_18(DraftNode& draft) {
+  const std::string mode = string_of(draft, "mode", "nearest");
+  if (mode == "nearest" || (mode == "linear" && grows_by_whole_factors(draft.input(2))))
+    draft.erase_attribute("antialias");
+  if (!draft.input(3)) draft.erase_attribute("keep_aspect_ratio_policy");
+}
+
+/// These attributes matter only to floats of 8 bits, which have come with them.
+void lower_saturation(DraftNode& draft) { draft.erase_attribute("saturate"); }
+void lower_round_mode(DraftNode& draft) { draft.erase_attribute("round_mode"); }
 
 void raise_grid_sample(DraftNode& draft) {
   const std::string mode = string_of(draft, "mode", "");
@@ -356,8 +450,6 @@ void raise_grid_sample(DraftNode& draft) {
 }
 
 void lower_grid_sample(DraftNode& draft) {
-  if (draft.input(0)->rank() != 4 && draft.input(1)->rank() != 4)
-    draft.refuse("only images can be sampled before opset 20");
   const std::string mode = string_of(draft, "mode", "nearest");
   if (mode != "nearest") draft.set_attribute("mode", "bi" + mode);
 }
@@ -386,10 +478,22 @@ struct Change {
 };
 
 constexpr Change kChanges[] = {
+    {2, "Pad", raise_pad, nullptr},
+    {4, "Concat", [](DraftNode& draft) { default_to(draft, "axis", int64_t{1}); }, nullptr},
+    {6, "Cast", raise_cast, nullptr},
+    {6, "Selu", raise_selu, nullptr},
+    {6, "Tile", refuse_always, nullptr},
+    {7, "Add|Sub|Mul|Div|Pow|And|Or|Xor|Equal|Greater|Less|Gemm", raise_broadcast, nullptr},
+    {7, "PRelu", raise_prelu, nullptr},
+    {7, "BatchNormalization|Dropout", raise_test_mode, nullptr},
+    {7, "RNN|GRU|LSTM", [](DraftNode& draft) { draft.erase_attribute("output_sequence"); },
+     nullptr},
+    {7, "Upsample", raise_upsample_to_7, nullptr},
     {9, "Scan", refuse_always, refuse_always},
     {10, "Dropout", refuse_later_outputs, refuse_later_outputs},
     {10, "Slice", nullptr, lower_slice},
     {10, "Upsample", raise_upsample, nullptr},
+    {10, "Resize", nullptr, lower_resize_from_10},
     {11, "Resize|Upsample", raise_resize_to_11, lower_resize_from_11},
     {11, "Scatter", [](DraftNode& draft) { draft.op = "ScatterElements"; }, nullptr},
     {11, "ScatterElements", nullptr, [](DraftNode& draft) { draft.op = "Scatter"; }},
@@ -405,7 +509,6 @@ constexpr Change kChanges[] = {
     {13, "QuantizeLinear|DequantizeLinear", nullptr, lower_quantization},
     {13, "ReduceSum", nullptr, lower_reduction},
     {14, "BatchNormalization", refuse_later_outputs, refuse_later_outputs},
-    {14, "Reshape", nullptr, lower_reshape},
     {15, "Shape", nullptr, lower_shape},
     {15, "CastLike", nullptr, lower_cast_like},
     {16, "RoiAlign",
@@ -413,16 +516,22 @@ constexpr Change kChanges[] = {
        default_to(draft, "coordinate_transformation_mode", "output_half_pixel");
      },
      lower_roi_align},
+    // From here on onnx.checker cannot expand the operator without its axes.
+    {18, "MeanVarianceNormalization",
+     [](DraftNode& draft) { default_to(draft, "axes", Ints{0, 2, 3}); }, nullptr},
     {18, "Split", raise_split, lower_split},
     {18, kReductions, nullptr, lower_reduction},
     {18, "ScatterElements|ScatterND", nullptr, lower_scatter_reduction},
-    {19, "Pad|Resize", nullptr, lower_new_mode},
+    {18, "Resize", nullptr, lower_resize_from_18},
+    {19, "Resize", nullptr, lower_symmetric_resize},
+    {19, "Cast|CastLike|QuantizeLinear", nullptr, lower_saturation},
     {20, "DFT", [](DraftNode& draft) { default_to(draft, "axis", int64_t{1}); },
      [](DraftNode& draft) {
        if (!draft.original.input(2)) draft.set_attribute("axis", int64_t{-2});
      }},
     {20, "GridSample", raise_grid_sample, lower_grid_sample},
-    {21, "GroupNormalization", raise_group_normalization, refuse_always},
+    {21, "GroupNormalization", raise_group_normalization, nullptr},
+    {24, "Cast|CastLike", nullptr, lower_round_mode},
 };
 
 void raise_to(int64_t version, DraftNode& draft) {
@@ -450,6 +559,8 @@ void lower_from(int64_t version, DraftNode& draft) {
 
 void apply_opset_changes(DraftNode& draft) {
   const int64_t source = draft.original.opset();
+  // A hint about memory that the first opsets had.
+  draft.erase_attribute("consumed_inputs");
   for (int64_t version = source + 1; version <= draft.target(); ++version) raise_to(version, draft);
   for (int64_t version = source; version > draft.target(); --version) lower_from(version, draft);
 }

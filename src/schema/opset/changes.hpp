@@ -3,6 +3,7 @@
 // What changed in the meaning of operators between opsets, as far as their schemas do not say.
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,6 +44,9 @@ struct DraftNode {
   /// Throws the Error which says that the node cannot be converted.
   [[noreturn]] void refuse(std::string_view reason) const;
 };
+
+/// The element type that TensorProto calls `name`, such as "FLOAT".
+std::optional<DType> dtype_spelled(const std::string& name);
 
 /// Applies every change between the original's opset and the target, in order.
 void apply_opset_changes(DraftNode& draft);

@@ -1,30 +1,49 @@
-// libonnx's converter drops metadata, takes quadratic time and changes the results of several
-// operators (Resize, Hardmax), so it serves only for the opsets before 7.
+// libonnx's converter is not used: it drops metadata, takes quadratic time and changes the results
+// of several operators (Resize, Hardmax, and broadcasting before opset 7).
 
 #include <algorithm>
 #include <cctype>
 
 #include "io/proto.hpp"
 #include "ir/cloner.hpp"
-#include "schema/inference.hpp"
 #include "schema/operators.hpp"
-#include "schema/opset_changes.hpp"
+#include "schema/opset/changes.hpp"
+#include "schema/opset/spelling.hpp"
 #include "schema/registry.hpp"
-
-// Its header defines every adapter inline, which takes longer to compile than this whole layer.
-namespace onnx::version_conversion {
-ModelProto ConvertVersion(const ModelProto& mp_in, int target_version);
-}
 
 namespace onnx_opt {
 namespace {
-
-constexpr int64_t kOldestOwnOpset = 7;
 
 /// The IR version that was current when an opset came out.
 int64_t ir_version_for(int64_t opset) {
   constexpr int64_t kFirstOpsetOfIr4Onward[] = {9, 10, 11, 12, 15, 19, 21, 23, 24, 25};
   return 3 + (std::ranges::upper_bound(kFirstOpsetOfIr4Onward, opset) - kFirstOpsetOfIr4Onward);
+}
+
+/// The oldest IR version that has the element type, which other domains use at any opset.
+int64_t ir_version_for(DType type) {
+  constexpr DType kFirstTypeOfIr9Onward[] = {DType::Float8E4M3FN, DType::UInt4, DType::Float4E2M1,
+                                             DType::Float8E8M0, DType::UInt2};
+  const auto later = std::ranges::upper_bound(kFirstTypeOfIr9Onward, type) - kFirstTypeOfIr9Onward;
+  return later == 0 ? 3 : 8 + later;
+}
+
+/// Runtimes refuse an IR version that is newer than they are, whatever the opset.
+int64_t oldest_ir_version(const Model& model) {
+  // Before version 4, an initializer that is an input could not be overridden.
+  int64_t version = std::max<int64_t>(ir_version_for(model.opset()), 4);
+  onnx::ModelProto extras;
+  if (extras.ParseFromString(model.extras) && extras.functions_size() > 0)
+    version = std::max<int64_t>(version, 8);
+  for (const onnx::FunctionProto& function : extras.functions()) {
+    if (!function.overload().empty()) version = std::max<int64_t>(version, 10);
+  }
+  for (const Node* node : all_nodes(model.graph())) {
+    for (const Value* input : node->inputs()) {
+      if (input) version = std::max(version, ir_version_for(input->dtype));
+    }
+  }
+  return version;
 }
 
 bool is_default(const Attribute& attribute, const onnx::OpSchema& schema) {
@@ -38,8 +57,9 @@ bool is_default(const Attribute& attribute, const onnx::OpSchema& schema) {
          (fallback.has_s() && attribute.content == Attribute::Content(fallback.s()));
 }
 
-void require_allowed_types(const DraftNode& draft, std::span<Value* const> values,
-                           const std::vector<onnx::OpSchema::FormalParameter>& formals) {
+/// The first type among `values` that their formal parameters do not allow.
+std::optional<DType> unfit_type(std::span<Value* const> values,
+                                const std::vector<onnx::OpSchema::FormalParameter>& formals) {
   for (size_t index = 0; index < values.size() && !formals.empty(); ++index) {
     if (!values[index] || values[index]->dtype == DType::Undefined) continue;
     const DType dtype = values[index]->dtype;
@@ -48,11 +68,17 @@ void require_allowed_types(const DraftNode& draft, std::span<Value* const> value
     for (char& c : name) c = static_cast<char>(std::tolower(c));
     const auto& allowed = formals[std::min(index, formals.size() - 1)].GetTypes();
     if (std::ranges::none_of(allowed, [&](const std::string* type) { return *type == name; }))
-      draft.refuse(text("it does not take {} there", dtype_name(dtype)));
+      return dtype;
   }
+  return std::nullopt;
 }
 
-/// Settles what the schemas do say: attributes, inputs and types that one version lacks.
+std::optional<DType> unfit_type(const DraftNode& draft, const onnx::OpSchema& target) {
+  const std::optional<DType> of_inputs = unfit_type(draft.inputs, target.inputs());
+  return of_inputs ? of_inputs : unfit_type(draft.original.outputs(), target.outputs());
+}
+
+/// Settles what the schemas do say: attributes and inputs that one version lacks.
 void fit_to_schema(DraftNode& draft, const onnx::OpSchema& source, const onnx::OpSchema& target) {
   std::erase_if(draft.attributes, [&](const Attribute& attribute) {
     if (target.attributes().contains(attribute.name)) return false;
@@ -64,15 +90,19 @@ void fit_to_schema(DraftNode& draft, const onnx::OpSchema& source, const onnx::O
   if (draft.inputs.size() > target.max_input() || draft.inputs.size() < target.min_input() ||
       draft.original.outputs().size() > target.max_output())
     draft.refuse("it has other inputs or outputs there");
-  if (target.SinceVersion() > source.SinceVersion()) return;
-  require_allowed_types(draft, draft.inputs, target.inputs());
-  require_allowed_types(draft, draft.original.outputs(), target.outputs());
 }
 
 onnx::TypeProto type_of(const Value* value) {
   onnx::TypeProto proto;
   if (!value || value->dtype == DType::Undefined) return proto;
-  proto.mutable_tensor_type()->set_elem_type(static_cast<int32_t>(value->dtype));
+  auto& type = *proto.mutable_tensor_type();
+  type.set_elem_type(static_cast<int32_t>(value->dtype));
+  if (!value->shape) return proto;
+  auto& shape = *type.mutable_shape();
+  for (const Dim& size : *value->shape) {
+    auto& axis = *shape.add_dim();
+    if (size.is_constant()) axis.set_dim_value(size.offset());
+  }
   return proto;
 }
 
@@ -125,10 +155,17 @@ class Converter {
       draft.refuse("it is not a standard operator");
     }
     if (source != find_schema(node.op, draft.target()) || source->Deprecated()) {
+      if (auto body = spell_out(node, draft.target())) return expand(draft, *body);
       apply_opset_changes(draft);
       const onnx::OpSchema* target = find_schema(draft.op, draft.target());
-      if (!target) return expand(draft);
+      if (!target) return expand(draft, standard_body(draft));
       fit_to_schema(draft, *source, *target);
+      const bool is_lowered = target->SinceVersion() <= source->SinceVersion();
+      if (const auto narrow = is_lowered ? unfit_type(draft, *target) : std::nullopt) {
+        const std::optional<Model> body = spell_wider(node, draft.target(), *narrow);
+        if (!body) draft.refuse(text("it does not take {} there", dtype_name(*narrow)));
+        return expand(draft, *body);
+      }
     }
     add(draft);
   }
@@ -157,46 +194,54 @@ class Converter {
     copies_.map(original, result);
   }
 
-  /// Spells an operator that the target lacks in terms of older ones.
-  void expand(const DraftNode& draft) {
+  static Model standard_body(const DraftNode& draft) {
     std::vector<onnx::TypeProto> types;
-    for (const Value* input : draft.inputs) types.push_back(type_of(input));
+    for (const Value* input : draft.original.inputs()) types.push_back(type_of(input));
     std::optional<Model> body = function_body(draft.original, types);
     if (!body) draft.refuse("the operator does not exist there");
-    prepare_body(body->graph(), draft);
-
-    Converter inner;
     auto input = body->graph().inputs().begin();
-    for (Value* actual : draft.inputs) {
-      if (actual) inner.copies_.map(*input++->value, *actual);
+    for (const Value* actual : draft.original.inputs()) {
+      if (actual) copy_facts(*actual, *input++->value);
     }
-    for (const Value* constant : body->graph().constants())
+    for (const Node* node : all_nodes(body->graph())) infer_results(*node);
+    return std::move(*body);
+  }
+
+  /// Puts `body`, converted in its turn, in the place of the node.
+  void expand(const DraftNode& draft, const Model& body) {
+    rename_values(body.graph(), draft);
+    Converter inner;
+    auto input = body.graph().inputs().begin();
+    for (const Value* actual : draft.original.inputs()) {
+      if (actual) inner.copies_.map(*input++->value, *copies_.find(actual));
+    }
+    for (const Value* constant : body.graph().constants())
       inner.copies_.copy_constant(*constant, draft.graph);
-    try {
-      for (const Node* node : body->graph().nodes()) inner.convert_node(*node, draft.graph);
-    } catch (const Error&) {
-      draft.refuse("the operator does not exist there, nor all that defines it");
+    for (const Node* node : body.graph().nodes()) {
+      try {
+        inner.convert_node(*node, draft.graph);
+      } catch (const Error& error) {
+        const std::string_view message = error.what();
+        const std::string_view reason = message.substr(message.rfind(": ") + 2);
+        draft.refuse(node->op == draft.original.op
+                         ? std::string(reason)
+                         : text("it is spelled there with {}, and {}", node->op, reason));
+      }
     }
-    auto output = body->graph().outputs().begin();
+    auto output = body.graph().outputs().begin();
     for (const Value* original : draft.original.outputs()) {
       if (original) stand_in(*original, *inner.copies_.find(output++->value));
     }
   }
 
-  /// Gives a function body's values their element types, and names that are free in the model.
-  static void prepare_body(const Graph& body, const DraftNode& call) {
-    const auto rename = [&](Value& value) {
-      value.name = call.graph.scope().fresh_name(call.original.label() + "_" + value.name);
+  /// Gives a body's values names that are free in the model.
+  static void rename_values(const Graph& body, const DraftNode& call) {
+    const auto rename = [&](Value* value) {
+      if (value)
+        value->name = call.graph.scope().fresh_name(call.original.label() + "_" + value->name);
     };
-    for (Value* constant : body.constants()) rename(*constant);
-    for (const Node* node : body.nodes()) {
-      const std::vector<InferredType> types = infer_types(*node);
-      for (size_t index = 0; index < types.size(); ++index) {
-        if (!node->output(index)) continue;
-        node->output(index)->dtype = types[index].dtype;
-        rename(*node->output(index));
-      }
-    }
+    std::ranges::for_each(body.constants(), rename);
+    for (const Node* node : body.nodes()) std::ranges::for_each(node->outputs(), rename);
   }
 
   Cloner copies_;
@@ -211,45 +256,34 @@ void reserve_result_names(const Model& model, Scope& scope) {
   }
 }
 
-Model convert_with_libonnx(const Model& model, int64_t version) {
-  Model settled = model.clone();
-  settle_names(settled);
-  TensorTable tensors;
-  onnx::ModelProto proto;
-  export_model(
-      settled, true,
-      [&](const Tensor& tensor, onnx::TensorProto& entry) { tensors.store(tensor, entry); }, proto);
-  try {
-    proto = onnx::version_conversion::ConvertVersion(proto, static_cast<int>(version));
-  } catch (const std::exception& error) {
-    fail("cannot convert from opset {} to {}: {}", model.opset(), version, error.what());
-  }
-  Model result = import_model(proto, tensors);
-  result.extras = model.extras;
-  result.graph().extras = model.graph().extras;
-  return result;
-}
-
 }  // namespace
+
+std::optional<DType> dtype_spelled(const std::string& name) {
+  onnx::TensorProto::DataType type{};
+  if (!onnx::TensorProto::DataType_Parse(name, &type)) return std::nullopt;
+  return static_cast<DType>(type);
+}
 
 Model convert_opset(const Model& model, int64_t version) {
   const int64_t source = model.opset();
   if (version == source) return model.clone();
-  if (version < kOldestOwnOpset || std::max(source, version) > newest_opset()) {
+  if (version < kOldestOpset || std::max(source, version) > newest_opset()) {
     fail("cannot convert from opset {} to {}: the possible targets are {} to {}, from {} at most",
-         source, version, kOldestOwnOpset, newest_opset(), newest_opset());
+         source, version, kOldestOpset, newest_opset(), newest_opset());
   }
-  if (source > 0 && source < kOldestOwnOpset)
-    return convert_opset(convert_with_libonnx(model, kOldestOwnOpset), version);
+  // The nodes that are added on the way to opset 7 are written as there.
+  if (source > 0 && source < kOldestOpset && version > kOldestOpset)
+    return convert_opset(convert_opset(model, kOldestOpset), version);
 
   Model result;
-  result.ir_version = std::max(model.ir_version, ir_version_for(version));
   result.extras = model.extras;
   result.scope().opsets = model.scope().opsets;
   result.scope().set_opset("", version);
   reserve_result_names(model, result.scope());
   Converter().convert_graph(model.graph(), result.graph());
   result.graph().tidy();
+  const int64_t needed = oldest_ir_version(result);
+  result.ir_version = version < source ? needed : std::max(needed, model.ir_version);
   return result;
 }
 

@@ -10,6 +10,24 @@ import pytest
 from oracle import ROOT
 
 
+def fail_if_skipped(report):
+    """CI installs every tool, so a skip there means that something went untested."""
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"a test may not be skipped under CI: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped((yield))
+
+
 @pytest.fixture(scope="session")
 def program():
     path = Path(os.environ.get("ONNX_OPT", ROOT / "build/onnx-opt")).resolve()

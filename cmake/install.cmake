@@ -39,10 +39,8 @@ install(RUNTIME_DEPENDENCY_SET needed
   DIRECTORIES ${ONNX_OPT_DEPENDENCY_FOLDER}
   PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
 
-install(DIRECTORY include/ DESTINATION include)
-install(DIRECTORY src/api src/base src/diff src/feeds src/ir src/report src/rewrite src/runner
-  src/target src/verify
-  DESTINATION include/onnx_opt FILES_MATCHING PATTERN *.hpp)
+install(CODE "set(source [[${PROJECT_SOURCE_DIR}]])")
+install(SCRIPT cmake/install-headers.cmake)
 # base/text.hpp includes this one header, and needs nothing else of fmt's in the caller's program.
 get_target_property(fmt_includes fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
 find_file(ONNX_OPT_FMT_HEADER fmt/base.h HINTS ${fmt_includes} REQUIRED)

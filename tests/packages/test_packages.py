@@ -5,6 +5,7 @@ import re
 import subprocess
 import tarfile
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import onnx
@@ -94,6 +95,15 @@ def test_the_example_adds_its_rule_through_the_cmake_package(tree, tmp_path):
 
     assert "softsign" in run(build / "custom-rule", source, output)
     assert count_ops(output) == {"Softsign": 1}
+
+
+def test_each_installed_header_compiles_alone(tree):
+    folder = tree / "include/onnx_opt"
+    headers = sorted(folder.rglob("*.hpp"))
+    assert folder / "shape/view.hpp" in headers
+    compiler = [os.environ["CXX"], "-std=c++20", "-fsyntax-only", "-xc++-header", f"-I{folder}"]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda header: run(*compiler, header, env=os.environ), headers))
 
 
 def test_the_wheel_serves_every_python():

@@ -1,0 +1,18 @@
+# Runs at install time, with `source` set to the project's folder. Installs the public header and
+# all that it includes, so that no installed header can need one that is missing.
+set(pending ${source}/include/onnx_opt/onnx_opt.hpp)
+file(INSTALL ${pending} DESTINATION ${CMAKE_INSTALL_PREFIX}/include/onnx_opt)
+set(installed)
+while(pending)
+  list(POP_FRONT pending file)
+  file(READ ${file} text)
+  string(REGEX MATCHALL "#include \"[^\"]+" headers "${text}")
+  list(TRANSFORM headers REPLACE "#include \"" "")
+  list(REMOVE_ITEM headers ${installed} "")
+  foreach(header IN LISTS headers)
+    cmake_path(GET header PARENT_PATH folder)
+    file(INSTALL ${source}/src/${header} DESTINATION ${CMAKE_INSTALL_PREFIX}/include/onnx_opt/${folder})
+    list(APPEND installed ${header})
+    list(APPEND pending ${source}/src/${header})
+  endforeach()
+endwhile()

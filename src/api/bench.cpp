@@ -68,9 +68,9 @@ BenchResult bench(const std::string& path_a, const std::string& path_b,
   };
   check_report_paths(options.reports, {path_a, path_b});
   const std::unique_ptr<Runner> runtime = open_runtime(options.runtime);
-  Model a = load_model(path_a, options.links);
+  Model a = load_runnable(path_a, options.links);
   std::optional<Model> b;
-  if (!path_b.empty()) b = load_model(path_b, options.links);
+  if (!path_b.empty()) b = load_runnable(path_b, options.links);
   Journal journal;
   if (!b && options.optimize) {
     announce("optimizing");

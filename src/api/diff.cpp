@@ -7,8 +7,8 @@ namespace onnx_opt {
 DiffResult diff(const std::string& path_a, const std::string& path_b, const DiffOptions& options) {
   check_report_paths(options.reports, {path_a, path_b});
   const std::unique_ptr<Runner> runtime = open_runtime(options.runtime);
-  Model a = load_model(path_a, options.links);
-  Model b = load_model(path_b, options.links);
+  Model a = load_runnable(path_a, options.links);
+  Model b = load_runnable(path_b, options.links);
   const VerifyOptions verify_options{.inputs = prepare_feeds(options.feeds, {&a, &b}),
                                      .rtol = options.rtol,
                                      .atol = options.atol,

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "api/conversion.hpp"
 #include "base/error.hpp"
 #include "base/first_few.hpp"
 #include "os/output_file.hpp"
@@ -28,6 +29,12 @@ Model load_model(const std::string& path, Links links, StoredSize* stored) {
   } catch (const Error& error) {
     fail("{}: {}", path, error.what());
   }
+  return model;
+}
+
+Model load_runnable(const std::string& path, Links links) {
+  Model model = load_model(path, links);
+  raise_old_broadcasts(model);
   return model;
 }
 

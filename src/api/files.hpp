@@ -16,6 +16,9 @@ namespace onnx_opt {
 /// Reads a model and checks that its nodes are well formed. Every Error names the file.
 Model load_model(const std::string& path, Links links, StoredSize* stored = nullptr);
 
+/// The same, for running it: see raise_old_broadcasts().
+Model load_runnable(const std::string& path, Links links);
+
 ModelSummary summarize(const Model& model, const std::string& path, const StoredSize& size);
 
 /// Warns of those of `data_files`, which an earlier model at `path` used, that the present one does

@@ -4,8 +4,10 @@
 #include <chrono>
 #include <exception>
 #include <filesystem>
+#include <unordered_set>
 #include <utility>
 
+#include "api/conversion.hpp"
 #include "api/files.hpp"
 #include "api/input_axes.hpp"
 #include "api/pass_names.hpp"
@@ -36,14 +38,27 @@ bool changes_inputs(const OptimizeOptions& options) {
   return !options.feeds.shapes.empty() || !options.feeds.dims.empty();
 }
 
-/// With shapes known, the converter needs fewer nodes to keep an operator's meaning.
-Model converted(const Model& model, int64_t opset) {
-  if (has_training_info(model))
-    fail("--opset cannot convert the model's training_info. Remove that, or keep the opset");
+/// A runtime would refuse to load such a model, or fail on every call.
+void require_runnable_shapes(const Model& model) {
   Model analysed = model.clone();
-  ShapeAnalysis(analysed).run();
-  settle_names(analysed);
-  return convert_opset(analysed, opset);
+  ShapeAnalysis shapes(analysed);
+  shapes.run();
+  if (const std::optional<ShapeFault> fault = shapes.fault()) {
+    fail("the model cannot run at the given sizes: at {} node '{}', {}", fault->node->op,
+         fault->node->label(), fault->reason);
+  }
+}
+
+size_t constant_bytes(const Model& model) {
+  std::unordered_set<const Value*> seen;
+  size_t bytes = 0;
+  for (const Node* node : all_nodes(model.graph())) {
+    for (const Value* input : node->inputs()) {
+      if (input && input->constant && seen.insert(input).second)
+        bytes += input->constant.bytes().size();
+    }
+  }
+  return bytes;
 }
 
 void keep_off_data_files(const std::string& path, const StoredSize& input) {
@@ -95,9 +110,11 @@ class Optimization {
     load();
 
     const int64_t allowance = options_.max_growth.allowance(input_size_.bytes);
-    const uint64_t size_limit = input_size_.bytes + allowance;
+    const uint64_t size_limit = size_to_keep_to() + allowance;
     CheckedRewrite rewritten = rewrite(allowance);
     std::optional<WriteOptions> layout = layout_within(size_limit, rewritten.model);
+    if (!layout && is_larger_only_by_spelling(rewritten.model, size_limit))
+      layout = layout_within(bare_size(rewritten.model), rewritten.model);
     if (!layout) {
       // The allowance went into constants, and the nodes turned out to need some of it.
       rewritten = rewrite(0);
@@ -123,12 +140,14 @@ class Optimization {
     announce("reading " + result_.before.path);
     original_ = load_model(result_.before.path, options_.links, &input_size_);
     result_.before = summarize(original_, result_.before.path, input_size_);
+    raise_old_broadcasts(original_);
     keep_off_data_files(result_.after.path, input_size_);
     check_operator_names(options_.requirements, original_);
     add_training_ports(original_);
     check_axis_sizes(options_.feeds.dims, axis_names(original_));
     fix_axes(original_, options_.feeds.dims);
     result_.warnings = fix_input_shapes(original_, options_.feeds.shapes);
+    if (changes_inputs(options_)) require_runnable_shapes(original_);
     verify_options_ = {.inputs = load_feeds(options_.feeds, original_),
                        .rtol = options_.rtol,
                        .atol = options_.atol,
@@ -169,6 +188,22 @@ class Optimization {
             .verification = {.reason = "turned off by --no-verify"}};
   }
 
+  uint64_t bare_size(const Model& model) const {
+    return written_size(model, {.external_data = input_size_.external_data, .value_info = false})
+        .bytes;
+  }
+
+  /// What a conversion adds was asked for.
+  uint64_t size_to_keep_to() const {
+    return converted_ ? std::max(input_size_.bytes, bare_size(*converted_)) : input_size_.bytes;
+  }
+
+  /// With fewer nodes and no more weights, only names and attributes can have grown.
+  bool is_larger_only_by_spelling(const Model& model, uint64_t size_limit) const {
+    return all_nodes(model.graph()).size() < all_nodes(original_.graph()).size() &&
+           constant_bytes(model) <= constant_bytes(original_) && bare_size(original_) <= size_limit;
+  }
+
   /// Shape annotations are kept unless they are what breaks the limit.
   std::optional<WriteOptions> layout_within(uint64_t size_limit, const Model& model) const {
     // The padding of external data that the user asked for is not held against the model.
@@ -184,11 +219,10 @@ class Optimization {
   /// Inlined functions can outgrow the limit by themselves. The input is then the best output
   /// within it, provided that the user asked for nothing more.
   void handle_oversized(const Model& model, uint64_t size_limit) {
-    const StoredSize size =
-        written_size(model, {.external_data = input_size_.external_data, .value_info = false});
-    const std::string problem = text(
-        "the optimized model would take {}, over the limit of {}; --max-growth raises that",
-        bytes_text(static_cast<int64_t>(size.bytes)), bytes_text(static_cast<int64_t>(size_limit)));
+    const std::string problem =
+        text("the optimized model would take {}, over the limit of {}; --max-growth raises that",
+             bytes_text(static_cast<int64_t>(bare_size(model))),
+             bytes_text(static_cast<int64_t>(size_limit)));
     if (converted_ || changes_inputs(options_) || !options_.requirements.empty() ||
         input_size_.external_data || options_.external_data) {
       result_.error = problem;
@@ -209,7 +243,9 @@ class Optimization {
     }
     result_.verification = std::move(rewritten.verification);
     result_.rolled_back = std::move(rewritten.rolled_back);
-    result_.requirements = evaluate_requirements(options_.requirements, result_);
+    if (options_.verify && result_.verification.status == VerificationStatus::Skipped)
+      result_.warnings.push_back("nothing could be verified: " + result_.verification.reason);
+    result_.requirements = evaluate_requirements(options_.requirements, result_, rewritten.model);
     if (options_.verify && wants_html(options_)) {
       announce("measuring the rewrites for the report");
       result_.details =

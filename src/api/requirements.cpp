@@ -7,6 +7,7 @@
 #include "api/spelling.hpp"
 #include "base/error.hpp"
 #include "report/numbers.hpp"
+#include "schema/checker.hpp"
 #include "schema/operators.hpp"
 
 namespace onnx_opt {
@@ -33,7 +34,13 @@ RequirementResult verified(const Verification& verification) {
               text("the verification's status is {}{}", status_name(verification.status), reason)};
 }
 
-RequirementResult attention_fused(const Journal& journal) {
+RequirementResult attention_fused(const Journal& journal, const Model& output) {
+  if (output.opset() > newest_opset()) {
+    return {.detail = text("the operators of opset {} are not known, so none was looked at",
+                           output.opset())};
+  }
+  if (functions_use(output, "Softmax"))
+    return {.detail = "a Softmax in a function that could not be inlined was not looked at"};
   const auto [fused, unfused] = count_attention(journal);
   if (unfused == 0) return {.met = true};
   return {.detail = text("{} of {} stayed unfused", unfused,
@@ -51,9 +58,10 @@ RequirementResult operator_count(const Requirement& requirement, const ModelSumm
   return {.detail = text("the output has {}", counted(found, requirement.op + " node"))};
 }
 
-RequirementResult evaluate(const Requirement& requirement, const OptimizeResult& result) {
+RequirementResult evaluate(const Requirement& requirement, const OptimizeResult& result,
+                           const Model& output) {
   if (requirement.kind == Kind::Verified) return verified(result.verification);
-  if (requirement.kind == Kind::Attention) return attention_fused(result.journal);
+  if (requirement.kind == Kind::Attention) return attention_fused(result.journal, output);
   return operator_count(requirement, result.after);
 }
 
@@ -99,10 +107,11 @@ void check_operator_names(std::span<const Requirement> requirements, const Model
 }
 
 std::vector<RequirementResult> evaluate_requirements(std::span<const Requirement> requirements,
-                                                     const OptimizeResult& result) {
+                                                     const OptimizeResult& result,
+                                                     const Model& output) {
   std::vector<RequirementResult> results;
   for (const Requirement& requirement : requirements) {
-    results.push_back(evaluate(requirement, result));
+    results.push_back(evaluate(requirement, result, output));
     results.back().requirement = requirement.spelling;
   }
   return results;

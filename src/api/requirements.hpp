@@ -30,6 +30,7 @@ Requirement parse_requirement(std::string_view source);
 void check_operator_names(std::span<const Requirement> requirements, const Model& model);
 
 std::vector<RequirementResult> evaluate_requirements(std::span<const Requirement> requirements,
-                                                     const OptimizeResult& result);
+                                                     const OptimizeResult& result,
+                                                     const Model& output);
 
 }  // namespace onnx_opt

@@ -53,7 +53,7 @@ RunResult run(const std::string& path, const RunOptions& options) {
   if (options.feeds.paths.size() > 1) fail("run takes one set of --inputs");
   if (!options.destination.empty()) check_destination(options.destination);
   const std::unique_ptr<Runner> runtime = open_runtime(options.runtime);
-  Model model = load_model(path, options.links);
+  Model model = load_runnable(path, options.links);
   const InputOptions inputs = prepare_feeds(options.feeds, {&model});
   const Runner& runner = runtime ? *runtime : executor_runner();
   const auto loaded = runner.load(

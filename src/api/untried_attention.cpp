@@ -9,7 +9,10 @@ void note_untried_attention(const Model& output, Journal& journal) {
   const auto [fused, unfused] = count_attention(journal);
   if (fused + unfused > 0) return;
   Model probe = output.clone();
-  const Journal found = run_pipeline(probe, {.only = {"attention"}, .may_raise_opset = false});
+  // The earlier passes bring a block into the form in which the rule finds it.
+  const Journal found = run_pipeline(
+      probe, {.only = {"structure", "shapes", "simplify", "layout", "masks", "attention"},
+              .may_raise_opset = false});
   const auto note = [&](const std::string& rule, const std::string& node) {
     if (rule != "attention") return;
     journal.missed.push_back({.rule = rule,

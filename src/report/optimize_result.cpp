@@ -48,9 +48,6 @@ std::vector<std::string> all_warnings(const OptimizeResult& result) {
   const Verification& verification = result.verification;
   if (verification.status == VerificationStatus::Partial) {
     warnings.push_back("verification is partial: " + verification.reason);
-  } else if (verification.status == VerificationStatus::Skipped &&
-             !verification.unchecked.empty()) {
-    warnings.push_back("nothing could be verified: " + verification.reason);
   }
   warnings.insert(warnings.end(), result.warnings.begin(), result.warnings.end());
   return warnings;

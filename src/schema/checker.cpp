@@ -112,10 +112,29 @@ void require_well_formed(const Node& node) {
     reject(node, text("has {} outputs, too many at opset {}", node.outputs().size(), node.opset()));
 }
 
+bool has_operator(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes,
+                  const std::string& op) {
+  return std::ranges::any_of(nodes, [&](const onnx::NodeProto& node) {
+    bool found = node.op_type() == op;
+    for_each_subgraph(node, [&](const onnx::GraphProto& graph) {
+      found = found || has_operator(graph.node(), op);
+    });
+    return found;
+  });
+}
+
 }  // namespace
 
 void require_well_formed(const Model& model) {
   for (const Node* node : all_nodes(model.graph())) require_well_formed(*node);
+}
+
+bool functions_use(const Model& model, const std::string& op) {
+  onnx::ModelProto extras;
+  return extras.ParseFromString(model.extras) &&
+         std::ranges::any_of(extras.functions(), [&](const onnx::FunctionProto& function) {
+           return has_operator(function.node(), op);
+         });
 }
 
 std::optional<std::string> checker_objection(const Model& model, bool full) {

@@ -12,6 +12,9 @@ namespace onnx_opt {
 /// this check: call it after read_model().
 void require_well_formed(const Model& model);
 
+/// Whether a local function that is left in the model has a node of `op`, at any depth.
+bool functions_use(const Model& model, const std::string& op);
+
 /// What onnx.checker would object to in the written model, if anything. `full` adds strict shape
 /// inference. The model's names must be settled. Weights are neither copied nor read.
 std::optional<std::string> checker_objection(const Model& model, bool full = false);

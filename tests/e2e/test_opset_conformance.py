@@ -61,7 +61,7 @@ def runs_right_in_onnxruntime(model, feeds, expected, case):
     try:
         arrays = {name: numpy_helper.to_array(tensor) for name, tensor in feeds.items()}
         results = open_session(model).run(None, arrays)
-    except Exception:  # Its errors share no narrower base.
+    except Exception:  # noqa: BLE001 (its errors share no narrower base)
         return False
     return all(agrees(want, got, case) for want, got in zip(expected, results, strict=True))
 

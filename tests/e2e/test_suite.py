@@ -15,7 +15,11 @@ def test_a_skip_fails_under_ci(tmp_path, skip):
     (tmp_path / "test_it.py").write_text(f"import pytest\n{skip}\n")
     variables = os.environ | {"CI": "true", "PYTHONPATH": str(ROOT / "tests/e2e")}
     result = subprocess.run(
-        [sys.executable, "-m", "pytest"], cwd=tmp_path, env=variables, capture_output=True
+        [sys.executable, "-m", "pytest"],
+        cwd=tmp_path,
+        env=variables,
+        capture_output=True,
+        check=False,
     )
     assert result.returncode != 0
     assert b"may not be skipped" in result.stdout

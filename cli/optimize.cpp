@@ -56,6 +56,32 @@ void declare_rewriting(CommandLine& line, OptimizeOptions& options) {
   line.flag("--external-data", options.external_data, "Put the weights in a file beside the model");
 }
 
+void declare_edits(CommandLine& line, EditOptions& edits) {
+  const auto names = [&](const std::string& option, std::vector<std::string>& list,
+                         const std::string& help) {
+    line.repeated_option(
+        option, "A,B", [&list](const std::string& given) { list.push_back(given); }, help);
+  };
+  const auto assignments = [&](const std::string& option, const std::string& form,
+                               std::vector<Assignment>& list, const std::string& help) {
+    line.repeated_option(
+        option, form,
+        [option, &list](const std::string& given) {
+          list.push_back(parse_assignment(option, given));
+        },
+        help);
+  };
+  line.section("What to edit");
+  names("--from", edits.from, "Cut: these tensors become the inputs. See inspect --nodes");
+  names("--to", edits.to, "Cut: these tensors become the outputs");
+  assignments("--set", "NAME=VALUE", edits.constants,
+              "Make an input a constant: a number, a list or an .npy file");
+  line.flag("--freeze-weights", edits.freeze_weights,
+            "Make weights that are listed as inputs constants");
+  names("--last-token", edits.last_token, "Compute these outputs for the last position only");
+  assignments("--rename", "OLD=NEW", edits.renamings, "Rename an input or output");
+}
+
 void declare_checks(CommandLine& line, Arguments& arguments) {
   OptimizeOptions& options = arguments.options;
   line.section("What to check");
@@ -82,6 +108,7 @@ void declare(CommandLine& line, Arguments& arguments) {
   line.flag("--version", arguments.version, "Show the version and the instruction set in use");
   add_links_option(line, arguments.options.links);
   declare_rewriting(line, arguments.options);
+  declare_edits(line, arguments.options.edits);
   declare_checks(line, arguments);
   line.section("What to show");
   line.flag("--explain", arguments.explain, "Say why each near miss was not fused");

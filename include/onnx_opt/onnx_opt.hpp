@@ -7,6 +7,7 @@
 #include "api/inspect.hpp"         // inspect()
 #include "api/optimize.hpp"        // optimize(), whose options take rules of your own
 #include "api/run.hpp"             // run()
+#include "api/tensor_list.hpp"     // list_tensors()
 #include "api/version.hpp"         // version_text()
 #include "base/error.hpp"          // Error, which they all throw
 #include "ir/operands.hpp"         // reading a node's constants

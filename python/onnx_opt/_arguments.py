@@ -6,6 +6,7 @@ onnx and numpy are imported only when a caller hands over their objects, so neit
 from __future__ import annotations
 
 import copy
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -62,6 +63,27 @@ def _feed_file(feeds: Feeds, path: Path) -> Path:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array.astype(str) if array.dtype == object else array)
     return path
+
+
+def constant_texts(constants: Mapping[str, ArrayLike | PathLike] | None, folder: Path) -> list[str]:
+    return [
+        f"{name}={_constant_text(value, folder / f'constant_{index}.npy')}"
+        for index, (name, value) in enumerate((constants or {}).items())
+    ]
+
+
+def _constant_text(value: ArrayLike | PathLike, path: Path) -> str:
+    if isinstance(value, (str, os.PathLike)):
+        return os.fspath(value)
+    if isinstance(value, (int, float, list, tuple)):
+        return json.dumps(value)
+    import numpy as np
+
+    array = np.asarray(value)
+    if array.ndim == 0:
+        return json.dumps(array.item())
+    np.save(path, array)
+    return str(path)
 
 
 def shape_texts(shapes: Shapes | None) -> list[str]:

@@ -13,6 +13,7 @@ from onnx_opt._arguments import (
     Model,
     PathLike,
     Shapes,
+    constant_texts,
     dim_texts,
     feed_files,
     flags,
@@ -23,6 +24,7 @@ from onnx_opt._errors import OnnxOptError, Report
 from onnx_opt._program import run_program
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
     from onnx import ModelProto
 
 LARGEST_LOADED_BYTES = 2**31
@@ -43,6 +45,12 @@ def optimize(
     input_shapes: Shapes | None = None,
     overwrite_input_shapes: Shapes | None = None,
     dims: Mapping[str, int] | None = None,
+    from_tensors: str | Sequence[str] = (),
+    to_tensors: str | Sequence[str] = (),
+    constants: Mapping[str, ArrayLike | PathLike] | None = None,
+    freeze_weights: bool = False,
+    last_token: str | Sequence[str] = (),
+    rename: Mapping[str, str] | None = None,
     only: str | Sequence[str] = (),
     skip: str | Sequence[str] = (),
     max_growth: str | int | None = None,
@@ -91,6 +99,14 @@ def optimize(
             follow_links=follow_links,
             report=reports,
             reproducer=reproducer,
+        )
+        options += flags(
+            **{"from": from_tensors},
+            to=to_tensors,
+            set=constant_texts(constants, folder),
+            freeze_weights=freeze_weights,
+            last_token=last_token,
+            rename=[f"{old}={new}" for old, new in (rename or {}).items()],
         )
         options += _runtime_flags(runtime, runtime_library, runtime_op_libraries)
         report = run_program("optimize", options, [source, destination], folder)

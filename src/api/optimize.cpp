@@ -35,7 +35,8 @@ bool wants_html(const OptimizeOptions& options) {
 }
 
 bool changes_inputs(const OptimizeOptions& options) {
-  return !options.feeds.shapes.empty() || !options.feeds.dims.empty();
+  return !options.feeds.shapes.empty() || !options.feeds.dims.empty() ||
+         options.edits != EditOptions();
 }
 
 /// A runtime would refuse to load such a model, or fail on every call.
@@ -147,13 +148,14 @@ class Optimization {
     check_axis_sizes(options_.feeds.dims, axis_names(original_));
     fix_axes(original_, options_.feeds.dims);
     result_.warnings = fix_input_shapes(original_, options_.feeds.shapes);
+    verify_options_ = {
+        .inputs = apply_edits(original_, options_.edits, options_.feeds, edit_remarks_),
+        .rtol = options_.rtol,
+        .atol = options_.atol,
+        .runtime = runtime_.get(),
+        .threads = options_.threads,
+        .progress = options_.progress};
     if (changes_inputs(options_)) require_runnable_shapes(original_);
-    verify_options_ = {.inputs = load_feeds(options_.feeds, original_),
-                       .rtol = options_.rtol,
-                       .atol = options_.atol,
-                       .runtime = runtime_.get(),
-                       .threads = options_.threads,
-                       .progress = options_.progress};
     if (original_.opset() > newest_opset()) {
       result_.warnings.push_back(
           text("opset {} is newer than {}, the newest that this version knows, so its operators "
@@ -238,6 +240,7 @@ class Optimization {
   void describe(CheckedRewrite& rewritten) {
     result_.after = summarize(rewritten.model, result_.after.path, {});
     result_.journal = std::move(rewritten.journal);
+    std::ranges::copy(edit_remarks_, std::back_inserter(result_.journal.remarks));
     if (!options_.only.empty() || !options_.skip.empty()) {
       note_untried_attention(rewritten.model, result_.journal);
     }
@@ -286,7 +289,9 @@ class Optimization {
   SpillStore spill_;
   std::unique_ptr<Runner> runtime_;
   StoredSize input_size_;
+  /// With the user's edits: what the result is held to.
   Model original_;
+  std::vector<std::string> edit_remarks_;
   std::optional<Model> converted_;
   VerifyOptions verify_options_;
 };

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "api/edits.hpp"
 #include "api/feeds.hpp"
 #include "api/growth_limit.hpp"
 #include "api/requirements.hpp"
@@ -50,6 +51,8 @@ struct OptimizeOptions {
   Links links = Links::Inside;
   /// Where to run the models; by default, in the built-in executor.
   RuntimeOptions runtime;
+  /// Made before anything else, after the shapes are fixed.
+  EditOptions edits;
 };
 
 /// Optimizes the model at `input`, verifies the result, and writes it to `output` unless a check

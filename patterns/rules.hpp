@@ -13,6 +13,7 @@ Rules activation_rules();
 Rules attention_rules();
 
 // conv/
+Rules conv_merging_rules();
 Rules layer_rules();
 Rules upsampling_rules();
 
@@ -33,13 +34,14 @@ Rules triangle_rules();
 // matmul/
 Rules einsum_rules();
 Rules fused_matmul_rules();
-Rules grouping_rules();
+Rules gemm_rules();
 Rules linear_rules();
 
 // no_op/
 Rules no_op_rules();
 
 // norm/
+Rules channel_affine_rules();
 Rules norm_rules();
 Rules residual_rules();
 
@@ -56,6 +58,7 @@ Rules shape_rules();
 Rules grid_rules();
 Rules selection_rules();
 Rules slice_rules();
+Rules split_rules();
 
 // softmax/
 Rules guard_rules();

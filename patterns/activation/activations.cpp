@@ -23,10 +23,6 @@ std::optional<double> slope_of(const Cubic& polynomial) {
 
 bool has_kernels(DType type) { return type == DType::Float || type == DType::Float16; }
 
-Outcome no_kernel(DType type) {
-  return decline("element-type", "runtimes lack the fused operator for {}", dtype_name(type));
-}
-
 /// Replaces the form's result with `factor * activation`.
 Outcome replace_scaled(const GatedForm& form, const Value* activation, double factor,
                        Patch& patch) {
@@ -35,11 +31,12 @@ Outcome replace_scaled(const GatedForm& form, const Value* activation, double fa
 }
 
 Outcome emit_gelu(const GatedForm& form, bool is_tanh, Patch& patch) {
-  if (!has_kernels(form.x->dtype)) return no_kernel(form.x->dtype);
+  if (!has_kernels(form.x->dtype))
+    return decline("element-type", "runtimes lack Gelu for {}", dtype_name(form.x->dtype));
   const Value* gelu = nullptr;
   if (patch.opset() >= 20) {
     gelu = patch.add("Gelu", {form.x}, {{"approximate", std::string(is_tanh ? "tanh" : "none")}});
-  } else if (patch.target() == Target::OnnxRuntime) {
+  } else if (patch.target().has("com.microsoft.Gelu")) {
     gelu = patch.add(is_tanh ? "com.microsoft.FastGelu" : "com.microsoft.Gelu", {form.x});
   } else {
     return decline("opset-too-old", "Gelu needs opset 20, and the model has {}", patch.opset())
@@ -66,11 +63,10 @@ Outcome fuse_gelu(const Node& gate, Patch& patch) {
 
 /// x * sigmoid(alpha * x)
 Outcome fuse_silu(const Node& gate, Patch& patch) {
-  if (patch.target() != Target::OnnxRuntime) return no_match();
+  if (!patch.target().has("com.microsoft.QuickGelu")) return no_match();
   for (const GatedForm& form : gated_forms(gate)) {
     const auto alpha = slope_of(form.argument);
     if (!alpha || form.gated != Cubic{0, 1} || form.plain != Cubic{}) continue;
-    if (!has_kernels(form.x->dtype)) return no_kernel(form.x->dtype);
     return patch.replace(form.result, patch.add("com.microsoft.QuickGelu", {form.x},
                                                 {{"alpha", static_cast<float>(*alpha)}}));
   }

@@ -8,7 +8,6 @@
 namespace onnx_opt {
 namespace {
 
-constexpr std::string_view kPolynomialOps = "Add|Sub|Mul|Div|Pow|Neg|Cast";
 /// Nodes in a row on either side of the gate.
 constexpr int kMaxDepth = 6;
 
@@ -19,6 +18,13 @@ struct Polynomial {
 
   bool is_number() const { return gated == Cubic{} && plain == Cubic{plain[0]}; }
 };
+
+/// `node` if it can be part of a polynomial, else null. It may be null.
+const Node* if_polynomial(const Node* node) {
+  const bool is_arithmetic = node && (has_trait(*node, Trait::Adds | Trait::Scales) ||
+                                      node->is("Pow|Neg") || node->is("Cast"));
+  return is_arithmetic ? node : nullptr;
+}
 
 /// a + factor * b
 Polynomial plus(Polynomial a, const Polynomial& b, double factor) {
@@ -50,7 +56,7 @@ std::optional<Polynomial> times(const Polynomial& a, const Polynomial& b) {
 }
 
 std::optional<Polynomial> combine(const Node& node, const Polynomial& a, const Polynomial& b) {
-  if (node.is("Add|Sub")) return plus(a, b, node.is("Add") ? 1 : -1);
+  if (has_trait(node, Trait::Adds)) return plus(a, b, node.is("Add") ? 1 : -1);
   if (node.is("Mul")) return times(a, b);
   if (!b.is_number() || b.plain[0] == 0) return std::nullopt;
   if (node.is("Div")) return plus({}, a, 1 / b.plain[0]);
@@ -71,7 +77,7 @@ class Expander {
       if (!std::isfinite(*number) || !broadcasts_to(*value, *x_)) return std::nullopt;
       return Polynomial{.plain = {*number}};
     }
-    const Node* node = produced_by(value, kPolynomialOps);
+    const Node* node = if_polynomial(value->producer());
     if (!node || depth == 0 || !is_as_precise(value->dtype)) return std::nullopt;
     const auto first = expand(node->input(0), depth - 1);
     if (!first || node->is("Cast")) return first;
@@ -94,7 +100,7 @@ class Expander {
 std::vector<const Value*> possible_inputs(const Value* argument) {
   std::vector<const Value*> path = {argument};
   while (std::ssize(path) <= kMaxDepth) {
-    const Node* node = produced_by(path.back(), kPolynomialOps);
+    const Node* node = if_polynomial(path.back()->producer());
     const Value* operand = node ? node->input(node->input(0)->constant ? 1 : 0) : nullptr;
     if (!operand) break;
     path.push_back(operand);
@@ -105,7 +111,7 @@ std::vector<const Value*> possible_inputs(const Value* argument) {
 std::vector<const Value*> possible_results(const Value* gate) {
   std::vector<const Value*> path = {gate};
   while (std::ssize(path) <= kMaxDepth) {
-    const Node* reader = private_reader(*path.back(), kPolynomialOps);
+    const Node* reader = if_polynomial(private_reader(*path.back(), Trait::Elementwise));
     if (!reader) break;
     path.push_back(reader->output());
   }

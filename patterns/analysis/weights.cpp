@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/product.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "rewrite/emit.hpp"
 
@@ -15,14 +16,14 @@ bool is_bias_of(const Value& bias, const Linear& linear) {
 
 std::optional<Linear> product_with_weight(const Node& node) {
   if (!node.is("MatMul|Gemm")) return std::nullopt;
-  const Value* weight = node.input(1);
-  if (!weight->constant || weight->rank() != 2 || !is_plain_float(weight->dtype)) {
+  const ops::Product product = ops::read_product(node);
+  const Value* weight = product.b;
+  if (!weight->constant || weight->rank() != 2 || !is_plain_float(weight->dtype) ||
+      product.transpose_a || product.scale != 1 || product.addend_scale != 1) {
     return std::nullopt;
   }
-  const Linear linear{&node, node.input(0), weight, node.input(2), node.int_attr("transB", 0) != 0};
-  const bool is_plain = node.int_attr("transA", 0) == 0 && node.float_attr("alpha", 1) == 1 &&
-                        node.float_attr("beta", 1) == 1;
-  if (!is_plain || (linear.bias && !is_bias_of(*linear.bias, linear))) return std::nullopt;
+  const Linear linear{&node, product.a, weight, product.addend, product.transpose_b};
+  if (linear.bias && !is_bias_of(*linear.bias, linear)) return std::nullopt;
   return linear;
 }
 
@@ -73,7 +74,7 @@ std::optional<Affine> affine_of(const Node& node, int64_t axis) {
     if (node.is("Sub")) number = -number;
     if (node.is("Div")) number = 1 / number;
   }
-  if (node.is("Add|Sub")) return Affine{Numbers(numbers->size(), 1), *numbers};
+  if (has_trait(node, Trait::Adds)) return Affine{Numbers(numbers->size(), 1), *numbers};
   return Affine{*numbers, Numbers(numbers->size(), 0)};
 }
 
@@ -92,6 +93,13 @@ const Value* emit_reshaped(Patch& patch, const Value* constant, Ints dims) {
 
 int64_t cost_of_copy(const Value& constant) {
   return constant.only_reader() ? 0 : std::ssize(constant.constant.bytes());
+}
+
+int64_t growth_by_merging(const Value& first, const Value& second, int64_t elements) {
+  const auto freed = [](const Value& old) {
+    return std::ssize(old.constant.bytes()) - cost_of_copy(old);
+  };
+  return byte_size(first.dtype, elements) - freed(first) - freed(second);
 }
 
 int64_t byte_size(DType type, int64_t elements) {

@@ -26,6 +26,12 @@ struct Linear {
   int64_t outputs() const { return weight->constant.dim(is_transposed ? 0 : 1); }
 };
 
+/// In half precision a product of weights is rounded as coarsely as the weights themselves, and
+/// may leave the range that the model was scaled for.
+inline bool can_multiply_out(const Value& weight) {
+  return weight.dtype == DType::Float || weight.dtype == DType::Double;
+}
+
 /// The layer whose result is `value`.
 std::optional<Linear> linear_behind(const Value& value);
 /// The weight as [inputs, outputs].
@@ -52,6 +58,8 @@ const Value* emit_reshaped(Patch& patch, const Value* constant, Ints dims);
 
 /// The bytes that the model gains when one reader of `constant` gets a changed copy of it.
 int64_t cost_of_copy(const Value& constant);
+/// By how much the model grows when the two weights give way to one of `elements`.
+int64_t growth_by_merging(const Value& first, const Value& second, int64_t elements);
 int64_t byte_size(DType type, int64_t elements);
 /// Whether the model may grow by `bytes`, which may be negative.
 bool fits(int64_t bytes, const Patch& patch);

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/pad.hpp"
+#include "ops/product.hpp"
+#include "ops/reduction.hpp"
+#include "ops/window.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "patterns/rules.hpp"
@@ -10,8 +14,11 @@
 namespace onnx_opt {
 namespace {
 
-constexpr std::string_view kLayers =
-    "Conv|ConvTranspose|Gemm|BatchNormalization|InstanceNormalization|LayerNormalization";
+/// The node with a weight and a bias for each channel that gives `x` to `reader` alone.
+const Node* private_layer(const Value* x, const Node& reader) {
+  const Node* layer = private_producer(x, Trait::PlainConv | Trait::NormalizesChannels, reader);
+  return layer ? layer : private_producer(x, "Gemm|LayerNormalization", reader);
+}
 
 bool is_inference_only(const Node& norm) {
   const auto extra_outputs = norm.outputs().subspan(1);
@@ -41,7 +48,7 @@ std::optional<Affine> batch_norm_affine(const Node& norm) {
 /// The dims under which one factor for each output channel broadcasts against the layer's weight.
 Ints factor_dims(const Node& layer, int64_t channels) {
   Ints dims(layer.input(1)->rank(), 1);
-  const bool is_last = layer.is("Gemm") && layer.int_attr("transB", 0) == 0;
+  const bool is_last = layer.is("Gemm") && !ops::read_product(layer).transpose_b;
   (is_last ? dims.back() : dims.front()) = channels;
   return dims;
 }
@@ -49,9 +56,9 @@ Ints factor_dims(const Node& layer, int64_t channels) {
 /// A ConvTranspose's weight is [inputs, outputs / group, ...], so the factors differ by group.
 const Value* emit_transposed_factors(Patch& patch, const Node& layer, const Numbers& scale) {
   const Tensor& weight = layer.input(1)->constant;
-  const int64_t groups = layer.int_attr("group", 1);
-  if (weight.rank() < 2 || groups < 1 || weight.dim(0) % groups != 0 ||
-      weight.dim(1) * groups != std::ssize(scale)) {
+  const auto window = ops::window_of(layer);
+  const int64_t groups = window ? window->groups : 0;
+  if (groups < 1 || weight.dim(0) % groups != 0 || weight.dim(1) * groups != std::ssize(scale)) {
     return nullptr;
   }
   Ints dims(weight.rank(), 1);
@@ -84,7 +91,7 @@ std::optional<Numbers> bias_of(const Node& layer, int64_t channels) {
   }
   auto numbers = per_channel(*bias, *layer.output(), 1);
   if (!numbers) return std::nullopt;
-  for (double& number : *numbers) number *= layer.float_attr("beta", 1);
+  for (double& number : *numbers) number *= ops::read_product(layer).addend_scale;
   return numbers;
 }
 
@@ -121,12 +128,12 @@ std::optional<int64_t> channel_axis(const Node& layer) {
     return std::nullopt;
   }
   if (!layer.is("LayerNormalization")) return 1;
-  const auto axis = normalized_axis(layer.int_attr("axis", -1), rank);
-  return axis == rank - 1 && layer.input(1)->rank() == 1 ? axis : std::nullopt;
+  const bool is_last = ops::normalized_axes_of(layer) == ops::AxisSpan{rank - 1, rank};
+  return is_last && layer.input(1)->rank() == 1 ? std::optional(rank - 1) : std::nullopt;
 }
 
 Outcome fold_batch_norm(const Node& norm, Patch& patch) {
-  const Node* layer = private_producer(norm.input(0), kLayers, norm);
+  const Node* layer = private_layer(norm.input(0), norm);
   if (!layer || channel_axis(*layer) != 1) return no_match();
   const auto affine = batch_norm_affine(norm);
   if (!affine) return decline("not-constant", "its statistics are not constants");
@@ -136,45 +143,12 @@ Outcome fold_batch_norm(const Node& norm, Patch& patch) {
 
 Outcome fold_arithmetic(const Node& node, Patch& patch) {
   const auto operation = constant_operation(node);
-  const Node* layer = operation ? private_producer(operation->x, kLayers, node) : nullptr;
+  const Node* layer = operation ? private_layer(operation->x, node) : nullptr;
   const auto axis = layer ? channel_axis(*layer) : std::nullopt;
   if (!axis) return no_match();
   const auto affine = affine_of(node, *axis);
   if (!affine) return decline("not-per-channel", "the constant varies within a channel");
   return apply_to_layer(node, *layer, *affine, patch);
-}
-
-/// The number with which a Pad fills, if it fills with one.
-std::optional<double> fill_of(const Node& pad) {
-  if (pad.string_attr("mode", "constant") != "constant") return std::nullopt;
-  return pad.input(2) ? single_number(pad.input(2)) : pad.float_attr("value", 0);
-}
-
-/// A Pad's amounts as a Conv lists them, if it only adds to spatial axes.
-std::optional<Ints> spatial_pads(const Node& pad) {
-  const int64_t rank = pad.input(0)->rank();
-  auto pads = ints_operand(pad, "pads", 1);
-  if (!pads || rank < 3) return std::nullopt;
-  if (pad.input(3)) {
-    const auto axes = known_ints(pad.input(3));
-    if (!axes || pads->size() != 2 * axes->size()) return std::nullopt;
-    Ints all(2 * rank, 0);
-    for (size_t i = 0; i < axes->size(); ++i) {
-      const auto axis = normalized_axis((*axes)[i], rank);
-      if (!axis) return std::nullopt;
-      all[*axis] = (*pads)[i];
-      all[*axis + rank] = (*pads)[i + axes->size()];
-    }
-    pads = all;
-  }
-  if (std::ssize(*pads) != 2 * rank) return std::nullopt;
-  Ints spatial;
-  for (int64_t i = 0; i < 2 * rank; ++i) {
-    const bool is_spatial = i % rank >= 2;
-    if ((*pads)[i] < 0 || (!is_spatial && (*pads)[i] != 0)) return std::nullopt;
-    if (is_spatial) spatial.push_back((*pads)[i]);
-  }
-  return spatial;
 }
 
 /// Whether the layer's own padding acts as if it held `fill`.
@@ -183,31 +157,28 @@ bool pads_with(const Node& layer, double fill, const Value& x) {
     const auto clamp = x.producer() ? clamp_of(*x.producer()) : std::nullopt;
     return (std::isinf(fill) && fill < 0) || (clamp && fill <= clamp->low);
   }
-  const Ints own = layer.ints_attr("pads");
-  const bool counts_padding = layer.is("Conv") || layer.int_attr("count_include_pad", 0) != 0 ||
-                              std::ranges::count(own, 0) == std::ssize(own);
-  return fill == 0 && counts_padding;
+  const auto window = ops::window_of(layer);
+  return fill == 0 && window &&
+         (layer.is("Conv") || window->counts_padding || !window->is_padded());
 }
 
 /// Runtimes refuse a pool with a window that lies wholly in the padding.
-bool pool_accepts(const Node& pool, const Ints& pads) {
-  const Ints kernel = pool.ints_attr("kernel_shape");
-  const Ints dilations = pool.ints_attr("dilations");
-  if (pool.output(1) || pool.int_attr("ceil_mode", 0) != 0 || 2 * kernel.size() != pads.size() ||
-      std::ranges::count(dilations, 1) != std::ssize(dilations)) {
-    return false;
-  }
+bool pool_accepts(const Node& pool, const ops::Window& window, const Ints& pads) {
+  if (pool.output(1) || window.ceil_mode || window.is_dilated()) return false;
   for (size_t i = 0; i < pads.size(); ++i) {
-    if (pads[i] >= kernel[i % kernel.size()]) return false;
+    if (provably_le(window.kernel[i % window.rank()], pads[i])) return false;
   }
   return true;
 }
 
 Outcome fold_padding(const Node& layer, Patch& patch) {
   const Node* pad = produced_by(layer.input(0), "Pad");
-  if (!pad) return no_match();
-  const auto fill = fill_of(*pad);
-  if (!fill || !pads_with(layer, *fill, *pad->input(0))) {
+  const auto padding = pad ? ops::pad_of(*pad) : std::nullopt;
+  const auto window = ops::window_of(layer);
+  if (!padding || !window) return no_match();
+  const auto fill = padding->fill;
+  if (padding->mode != ops::Pad::Mode::Constant || !fill ||
+      !pads_with(layer, *fill, *pad->input(0))) {
     return decline("other-fill", "{} does not fill as {} does", pad->label(), layer.op);
   }
   // Were a MaxPool left as the only reader, ONNX Runtime would wrongly fold the Pad into it.
@@ -217,15 +188,13 @@ Outcome fold_padding(const Node& layer, Patch& patch) {
   if (std::ranges::any_of(pad->output()->uses(), keeps_pad)) {
     return decline("pad-stays", "a MaxPool needs {} anyway", pad->label());
   }
-  auto pads = spatial_pads(*pad);
+  auto pads = padding->spatial_amounts();
   if (!pads) return decline("not-spatial", "{} does more than widen spatial axes", pad->label());
-  if (layer.string_attr("auto_pad", "NOTSET").starts_with("SAME")) {
+  if (window->pads_to_same()) {
     return decline("auto-pad", "the padding of {} depends on its input's size", layer.label());
   }
-  const Ints own = layer.ints_attr("pads", Ints(pads->size(), 0));
-  if (own.size() != pads->size()) return no_match();
-  for (size_t i = 0; i < own.size(); ++i) (*pads)[i] += own[i];
-  if (!layer.is("Conv") && !pool_accepts(layer, *pads)) {
+  for (size_t i = 0; i < pads->size(); ++i) (*pads)[i] += window->pads.at(i);
+  if (!layer.is("Conv") && !pool_accepts(layer, *window, *pads)) {
     return decline("window-in-padding", "a window might hold nothing but padding");
   }
 

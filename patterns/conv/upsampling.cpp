@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <array>
 
+#include "ops/resize.hpp"
+#include "ops/window.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/slicing.hpp"
 #include "patterns/analysis/weights.hpp"
@@ -17,42 +19,32 @@ namespace onnx_opt {
 namespace {
 
 /// Whether output pixel i is input pixel i / 2, rounded down, when the size doubles.
-bool repeats_pixels(const Node& resize) {
-  if (resize.string_attr("mode", "nearest") != "nearest") return false;
-  if (resize.is("Upsample") || resize.opset() < 11) return true;
-  const std::string mapping = resize.string_attr("coordinate_transformation_mode", "half_pixel");
-  const std::string rounding = resize.string_attr("nearest_mode", "round_prefer_floor");
-  if (mapping == "asymmetric") return rounding == "floor" || rounding == "round_prefer_floor";
-  if (mapping == "tf_half_pixel_for_nn") return rounding == "floor";
-  return (mapping == "half_pixel" || mapping == "pytorch_half_pixel" ||
-          mapping == "half_pixel_symmetric") &&
-         rounding.starts_with("round");
+bool repeats_pixels(const ops::Resize& resize) {
+  using enum ops::Resize::Alignment;
+  using enum ops::Resize::Nearest;
+  if (resize.mode != ops::Resize::Mode::Nearest) return false;
+  if (resize.alignment == Asymmetric)
+    return resize.nearest != Ceil && resize.nearest != RoundPreferCeil;
+  if (resize.alignment == TfHalfPixel) return resize.nearest == Floor;
+  return resize.alignment != AlignCorners && resize.alignment != TfCropAndResize &&
+         (resize.nearest == RoundPreferFloor || resize.nearest == RoundPreferCeil);
 }
 
-bool doubles_image(const Node& resize) {
-  const Value& from = *resize.input(0);
-  const Value& to = *resize.output();
-  if (from.rank() != 4 || resize.find_attribute("axes")) return false;
-  if (resize.input(3)) {
-    return resize.string_attr("keep_aspect_ratio_policy", "stretch") == "stretch" &&
-           to.shape == Dims{from.dim(0), from.dim(1), from.dim(2) * 2, from.dim(3) * 2};
-  }
-  if (const auto* scales = resize.attribute<std::vector<float>>("scales")) {
-    return *scales == std::vector<float>{1, 1, 2, 2};
-  }
-  const Value* scales = resize.input(resize.is("Resize") && resize.opset() >= 11 ? 2 : 1);
-  return scales && scales->constant && scales->constant.to_doubles() == Numbers{1, 1, 2, 2};
+bool doubles_image(const Node& node) {
+  const Value& from = *node.input(0);
+  const auto resize = ops::resize_of(node);
+  if (!resize || !repeats_pixels(*resize) || resize->axes != Ints{0, 1, 2, 3}) return false;
+  return resize->scales == Numbers{1, 1, 2, 2} ||
+         (resize->aspect_policy == ops::Resize::AspectPolicy::Stretch &&
+          resize->sizes == Dims{from.dim(0), from.dim(1), from.dim(2) * 2, from.dim(3) * 2});
 }
 
 bool is_plain_3x3(const Node& conv) {
   const Tensor& weight = conv.input(1)->constant;
-  const std::string auto_pad = conv.string_attr("auto_pad", "NOTSET");
-  const bool keeps_size = auto_pad.starts_with("SAME") ||
-                          (auto_pad == "NOTSET" && conv.ints_attr("pads") == Ints{1, 1, 1, 1});
-  return weight && is_plain_float(weight.dtype()) && weight.rank() == 4 && weight.dim(2) == 3 &&
-         weight.dim(3) == 3 && keeps_size && conv.int_attr("group", 1) == 1 &&
-         conv.ints_attr("strides", {1, 1}) == Ints{1, 1} &&
-         conv.ints_attr("dilations", {1, 1}) == Ints{1, 1};
+  const auto window = ops::window_of(conv);
+  return weight && is_plain_float(weight.dtype()) && window && window->kernel == Dims{3, 3} &&
+         (window->pads_to_same() || window->pads == Ints{1, 1, 1, 1}) && window->groups == 1 &&
+         !window->is_strided() && !window->is_dilated();
 }
 
 /// Which of the old taps (a, b, c) add up to each of four new ones, along one axis.
@@ -109,8 +101,8 @@ const Value* emit_sub_pixel_conv(Patch& patch, const Node& conv, const Value* x)
 Outcome fuse_upsampling(const Node& conv, Patch& patch) {
   // Measured in ONNX Runtime: with fewer channels, moving the data costs what the products save.
   constexpr int64_t kMinChannels = 64;
-  const Node* resize = private_producer(conv.input(0), "Resize|Upsample", conv);
-  if (!resize || !repeats_pixels(*resize) || !doubles_image(*resize) || !is_plain_3x3(conv)) {
+  const Node* resize = private_producer(conv.input(0), Trait::Resizes, conv);
+  if (!resize || !doubles_image(*resize) || !is_plain_3x3(conv)) {
     return no_match();
   }
   const Tensor& weight = conv.input(1)->constant;

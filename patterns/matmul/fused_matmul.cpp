@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "ops/quantization.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/product.hpp"
 #include "patterns/rules.hpp"
@@ -8,6 +9,7 @@
 namespace onnx_opt {
 namespace {
 
+constexpr std::string_view kFused = "com.microsoft.FusedMatMul";
 constexpr std::string_view kProducts = "MatMul|com.microsoft.FusedMatMul";
 
 /// Takes a Transpose of the last two axes, or a scale, off an operand. Says whether there was one.
@@ -19,7 +21,7 @@ bool absorb(Patch& patch, const Value*& operand, bool& transposed, double& scale
     return true;
   }
   const LayoutPath path = private_layout_before(operand, patch.root());
-  const Node* node = private_producer(path.source, "Mul|Div", *path.first_reader);
+  const Node* node = private_producer(path.source, Trait::Scales, *path.first_reader);
   const auto scaling = node ? scaling_of(*node) : std::nullopt;
   if (!scaling) return false;
   operand = emit_along(patch, path, scaling->x);
@@ -27,34 +29,27 @@ bool absorb(Patch& patch, const Value*& operand, bool& transposed, double& scale
   return true;
 }
 
-bool is_dequantized(const Value* value) {
-  return produced_by(trace_view(*value).source, "DequantizeLinear") != nullptr;
-}
-
-std::optional<Outcome> objection(const Product& product) {
-  const DType type = product.a->dtype;
-  if (type != DType::Float && type != DType::Float16)
-    return decline("element-type", "FusedMatMul has no CPU kernel for {}", dtype_name(type));
-  if (is_dequantized(product.a) && is_dequantized(product.b))
+std::optional<Outcome> objection(const ops::Product& product) {
+  if (ops::is_dequantized(product.a) && ops::is_dequantized(product.b))
     return decline("quantized", "runtimes turn this MatMul into an integer product");
   if (!std::isnormal(static_cast<float>(product.scale)))
     return decline("scale-out-of-range", "the scale {} does not fit a float", product.scale);
   return std::nullopt;
 }
 
-const Value* emit_fused(Patch& patch, const Product& product) {
+const Value* emit_fused(Patch& patch, const ops::Product& product) {
   Attributes attributes;
   const auto alpha = static_cast<float>(product.scale);
   if (alpha != 1) attributes.push_back({"alpha", alpha});
   if (product.transpose_a) attributes.push_back({"transA", int64_t{1}});
   if (product.transpose_b) attributes.push_back({"transB", int64_t{1}});
-  const std::string_view op = attributes.empty() ? "MatMul" : "com.microsoft.FusedMatMul";
+  const std::string_view op = attributes.empty() ? "MatMul" : kFused;
   return patch.add(op, {product.a, product.b}, std::move(attributes));
 }
 
 Outcome fuse_operands(const Match& m, Patch& patch) {
-  std::optional<Product> product = product_of(&m.root());
-  if (patch.target() != Target::OnnxRuntime || !product) return no_match();
+  std::optional<ops::Product> product = ops::product_of(&m.root());
+  if (!patch.target().has(kFused) || !product) return no_match();
   const bool took_a = absorb(patch, product->a, product->transpose_a, product->scale);
   const bool took_b = absorb(patch, product->b, product->transpose_b, product->scale);
   if (!took_a && !took_b) return no_match();
@@ -65,10 +60,10 @@ Outcome fuse_operands(const Match& m, Patch& patch) {
 
 Outcome fuse_result(const Match& m, Patch& patch) {
   const std::optional<Scaling> scaling = scaling_of(m.root());
-  if (patch.target() != Target::OnnxRuntime || !scaling) return no_match();
+  if (!patch.target().has(kFused) || !scaling) return no_match();
   const LayoutPath path = private_layout_before(scaling->x, m.root());
   const Value* result = path.source;
-  std::optional<Product> product = product_of(produced_by(result, kProducts));
+  std::optional<ops::Product> product = ops::product_of(produced_by(result, kProducts));
   if (!product) return no_match();
   if (!private_producer(result, kProducts, *path.first_reader))
     return decline("shared", "the unscaled '{}' has other readers", result->name);

@@ -12,15 +12,9 @@
 namespace onnx_opt {
 namespace {
 
-/// In half precision a product of weights is rounded as coarsely as the weights themselves, and
-/// may leave the range that the model was scaled for.
-bool can_multiply_out(const Value& weight) {
-  return weight.dtype == DType::Float || weight.dtype == DType::Double;
-}
-
 /// The layer that gives `value`, if only `reader` reads that.
 std::optional<Linear> private_linear(const Value* value, const Node& reader) {
-  if (!private_producer(value, "MatMul|Gemm|Add", reader)) return std::nullopt;
+  if (value->only_reader() != &reader || &value->graph() != &reader.graph()) return std::nullopt;
   auto linear = linear_behind(*value);
   return linear && can_multiply_out(*linear->weight) ? linear : std::nullopt;
 }
@@ -39,14 +33,6 @@ const Value* emit_composed(Patch& patch, const Linear& first, const Value* matri
   return emit_linear(patch, first.x, weight, bias);
 }
 
-/// By how much the model grows when the two weights give way to one of `elements`.
-int64_t growth(const Value& first, const Value& second, int64_t elements) {
-  const auto freed = [](const Value& old) {
-    return std::ssize(old.constant.bytes()) - cost_of_copy(old);
-  };
-  return byte_size(first.dtype, elements) - freed(first) - freed(second);
-}
-
 /// (x * A + a) * B -> x * (A * B) + a * B
 Outcome merge_linear_layers(const Node& node, Patch& patch) {
   auto second = linear_behind(*node.output());
@@ -56,7 +42,7 @@ Outcome merge_linear_layers(const Node& node, Patch& patch) {
   if (elements >= first->weight->constant.size() + second->weight->constant.size()) {
     return decline("low-rank", "the two products are less work than their product");
   }
-  const int64_t bytes = growth(*first->weight, *second->weight, elements);
+  const int64_t bytes = growth_by_merging(*first->weight, *second->weight, elements);
   if (!fits(bytes, patch)) return too_large(bytes);
   return patch.replace(node.output(), emit_composed(patch, *first, emit_weight(patch, *second),
                                                     emit_flat_bias(patch, *second)));
@@ -66,7 +52,7 @@ Outcome merge_linear_layers(const Node& node, Patch& patch) {
 Outcome carry_bias_past_relu(const Node& add, Patch& patch) {
   // Where a unit is off, its bias is added and subtracted again, at a cost in precision.
   constexpr double kMaxBias = 4;
-  if (patch.target() != Target::OnnxRuntime || patch.opset() < 8) return no_match();
+  if (!patch.target().prefers("bias-past-relu") || patch.opset() < 8) return no_match();
   const auto second = linear_behind(*add.output());
   const Node* relu = second ? private_producer(second->x, "Relu", *second->product) : nullptr;
   const auto first = relu ? private_linear(relu->input(0), *relu) : std::nullopt;
@@ -85,50 +71,6 @@ Outcome carry_bias_past_relu(const Node& add, Patch& patch) {
   const Value* carried = patch.add("MatMul", {bias, second->weight});
   const Value* sum = patch.add("Add", {carried, emit_flat_bias(patch, *second)});
   return patch.replace(add.output(), emit_linear(patch, hidden, second->weight, sum));
-}
-
-bool is_pointwise(const Node& conv) {
-  const Tensor& weight = conv.input(1)->constant;
-  const auto is_all = [](const Ints& numbers, int64_t wanted) {
-    return std::ranges::count(numbers, wanted) == std::ssize(numbers);
-  };
-  return weight.size() == weight.dim(0) * weight.dim(1) && is_all(conv.ints_attr("strides"), 1) &&
-         is_all(conv.ints_attr("pads"), 0);
-}
-
-bool is_dense_constant_conv(const Node& conv) {
-  const Value* weight = conv.input(1);
-  return weight->constant && weight->rank() >= 3 && weight->constant.size() > 0 &&
-         can_multiply_out(*weight) && conv.int_attr("group", 1) == 1 &&
-         (!conv.input(2) || conv.input(2)->constant);
-}
-
-/// A Conv and the 1x1 Conv after it.
-Outcome merge_convolutions(const Node& second, Patch& patch) {
-  const Node* first = private_producer(second.input(0), "Conv", second);
-  if (!first || !is_dense_constant_conv(*first) || !is_dense_constant_conv(second) ||
-      !is_pointwise(second)) {
-    return no_match();
-  }
-  const Tensor& taps = first->input(1)->constant;
-  const Tensor& mix = second.input(1)->constant;
-  const int64_t window = taps.size() / taps.dim(0);
-  if (mix.dim(0) * window >= taps.size() + mix.size()) {
-    return decline("low-rank", "the two products are less work than their product");
-  }
-  const int64_t bytes = growth(*first->input(1), *second.input(1), mix.dim(0) * window);
-  if (!fits(bytes, patch)) return too_large(bytes);
-
-  const Value* matrix = emit_reshaped(patch, second.input(1), {mix.dim(0), mix.dim(1)});
-  const Value* rows = emit_reshaped(patch, first->input(1), {taps.dim(0), window});
-  Ints dims = taps.dims();
-  dims[0] = mix.dim(0);
-  Inputs inputs = {first->input(0),
-                   patch.add("Reshape", {patch.add("MatMul", {matrix, rows}), patch.ints(dims)})};
-  const Value* bias = first->input(2) ? patch.add("MatMul", {matrix, first->input(2)}) : nullptr;
-  if (second.input(2)) bias = bias ? patch.add("Add", {bias, second.input(2)}) : second.input(2);
-  if (bias) inputs.push_back(bias);
-  return patch.replace(second.output(), patch.copy_of(*first, inputs).output());
 }
 
 /// One head of packed attention, with `output` multiplied into its value projection.
@@ -209,7 +151,7 @@ Outcome scale_into_earlier_weight(const Node& node, Patch& patch) {
 
 /// (x * c) * W -> x * (c * W), for a number c.
 Outcome scale_into_later_weight(const Node& layer, Patch& patch) {
-  const Node* scale = private_producer(layer.input(0), "Mul|Div", layer);
+  const Node* scale = private_producer(layer.input(0), Trait::Scales, layer);
   const auto scaling = scale ? scaling_of(*scale) : std::nullopt;
   const Value* weight = layer.input(1);
   if (!scaling || !weight->constant || !can_multiply_out(*weight)) return no_match();
@@ -222,66 +164,16 @@ Outcome scale_into_later_weight(const Node& layer, Patch& patch) {
   return patch.replace(layer, patch.copy_of(layer, inputs));
 }
 
-bool has_padding(const Node& conv) {
-  const Ints pads = conv.ints_attr("pads");
-  return conv.string_attr("auto_pad", "NOTSET").starts_with("SAME") ||
-         std::ranges::count(pads, 0) != std::ssize(pads);
-}
-
-/// What the Conv adds to its bias when each channel of its input is raised by `offsets`.
-const Value* emit_response(Patch& patch, const Value* weight, const Numbers& offsets) {
-  const Tensor& taps = weight->constant;
-  const int64_t window = taps.size() / taps.dim(0);
-  Numbers column;
-  for (const double offset : offsets) column.insert(column.end(), window / taps.dim(1), offset);
-  const Value* image = emit_numbers(patch, taps.dtype(), {window}, column);
-  if (!image) return nullptr;
-  return patch.add("MatMul", {patch.add("Reshape", {weight, patch.ints({-1, window})}), image});
-}
-
-/// A scale or an offset for each input channel, as when a model normalizes its image.
-Outcome input_affine_into_conv(const Node& conv, Patch& patch) {
-  const Node* step = private_producer(conv.input(0), "Add|Sub|Mul|Div", conv);
-  const auto operation = step ? constant_operation(*step) : std::nullopt;
-  if (!operation || scaling_of(*step) || !is_dense_constant_conv(conv) ||
-      is_affine_step_of_norm(*step)) {
-    return no_match();
-  }
-  const Value* weight = conv.input(1);
-  const auto affine = affine_of(*step, 1);
-  if (!affine || weight->dim(1) != std::ssize(affine->scale)) return no_match();
-  if (!fits(cost_of_copy(*weight), patch)) {
-    return too_large(cost_of_copy(*weight));
-  }
-
-  Inputs inputs = {operation->x, weight, conv.input(2)};
-  const Value* change = nullptr;
-  if (step->is("Add|Sub")) {
-    if (has_padding(conv)) return decline("padded", "the offset does not reach the padding");
-    change = emit_response(patch, weight, affine->shift);
-    inputs[2] = change && inputs[2] ? patch.add("Add", {inputs[2], change}) : change;
-  } else {
-    Ints dims(weight->rank(), 1);
-    dims[1] = std::ssize(affine->scale);
-    change = emit_numbers(patch, weight->dtype, dims, affine->scale);
-    if (change) inputs[1] = patch.add("Mul", {weight, change});
-  }
-  if (!change) return decline("not-finite", "the new weights would not be finite");
-  if (!inputs.back()) inputs.pop_back();
-  return patch.replace(conv, patch.copy_of(conv, inputs));
-}
-
 }  // namespace
 
 Rules linear_rules() {
-  const std::string merge_summary =
-      "Multiplies out two linear layers in a row, or a Conv and a 1x1 Conv, when that is less "
-      "work";
   const std::string scale_summary =
       "Folds a constant factor before or after a layer into the layer's weights";
   return {
-      {"merge-linear", merge_summary, op("MatMul|Gemm"), merge_linear_layers, kRegroups},
-      {"merge-linear", merge_summary, op("Conv"), merge_convolutions, kRegroups},
+      {"merge-linear",
+       "Multiplies out two linear layers in a row, or a Conv and a 1x1 Conv, when that is less "
+       "work",
+       op("MatMul|Gemm"), merge_linear_layers, kRegroups},
       {"merge-value-output",
        "Multiplies the output projection of single-head attention into its value projection",
        op("MatMul"), merge_value_and_output, kRegroups},
@@ -290,8 +182,6 @@ Rules linear_rules() {
       {"scale-into-weights", scale_summary, op("Mul|Div"), scale_into_earlier_weight, kRegroups},
       {"scale-into-weights", scale_summary, op("MatMul|Gemm|Conv|ConvTranspose"),
        scale_into_later_weight, kRegroups},
-      {"affine-into-conv", "Folds a per-channel Mul, Div, Add or Sub into the Conv after it",
-       op("Conv"), input_affine_into_conv, kRegroups},
   };
 }
 

@@ -70,7 +70,7 @@ Outcome fuse_layer_norm(const Node& root, Patch& patch) {
   if (!norm || !norm->is_centred) return no_match();
   if (auto reason = obstacle(*norm, patch)) return *reason;
   if (patch.opset() >= 17) return emit_standard("LayerNormalization", *norm, patch);
-  return decline(patch.target() == Target::OnnxRuntime ? "needs-opset-17" : "opset-too-old",
+  return decline(patch.target().prefers("newer-opset") ? "needs-opset-17" : "opset-too-old",
                  "LayerNormalization needs opset 17, and the model has {}", patch.opset())
       .advise("add --opset 17");
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/reduction.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "patterns/norm/spelled_out.hpp"
@@ -34,11 +35,6 @@ std::optional<ConstantOperation> private_bias(const Value* value, const Node& re
 
 const Value* emit_vector(Patch& patch, const Value* constant) {
   return emit_reshaped(patch, constant, {constant->constant.size()});
-}
-
-bool has_fused_kernels(const Value& x, const Patch& patch) {
-  return patch.target() == Target::OnnxRuntime &&
-         (x.dtype == DType::Float || x.dtype == DType::Float16);
 }
 
 /// Whether the fused operators can add `skip` to `input`: they broadcast only over the batch.
@@ -102,13 +98,14 @@ Outcome fuse_residual(const NormOfSum& norm, Patch& patch) {
 
 bool is_residual_sum(const Value& x, const Node& reader, const Patch& patch) {
   const Node* add = produced_by(&x, "Add");
-  return add && &add->graph() == &reader.graph() && has_fused_kernels(x, patch);
+  return add && &add->graph() == &reader.graph() &&
+         patch.target().has("com.microsoft.SkipLayerNormalization", x.dtype);
 }
 
 Outcome fuse_into_standard_norm(const Node& norm, Patch& patch) {
   const Value* x = norm.input(0);
   if (!is_residual_sum(*x, norm, patch) || norm.outputs().size() != 1) return no_match();
-  if (x->rank() < 1 || normalized_axis(norm.int_attr("axis", -1), x->rank()) != x->rank() - 1) {
+  if (ops::normalized_axes_of(norm) != ops::AxisSpan{x->rank() - 1, x->rank()}) {
     return decline("other-axes", "it does not normalize over the last axis alone");
   }
   return fuse_residual({x, 1, norm.is("LayerNormalization"), norm.input(1), norm.input(2),
@@ -160,7 +157,8 @@ Outcome sum_residual(const Node& root, Patch& patch) {
 
 Outcome fuse_bias_gelu(const Node& gelu, Patch& patch) {
   const auto biased = private_bias(gelu.input(0), gelu);
-  if (!biased || gelu.input(1) || !has_fused_kernels(*biased->x, patch)) return no_match();
+  if (!biased || gelu.input(1) || !patch.target().has("com.microsoft.BiasGelu", biased->x->dtype))
+    return no_match();
   const bool is_tanh = gelu.op == "FastGelu" || gelu.string_attr("approximate", "none") == "tanh";
   return patch.replace(gelu.output(),
                        patch.add(is_tanh ? "com.microsoft.FastGelu" : "com.microsoft.BiasGelu",

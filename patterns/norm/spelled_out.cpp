@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/reduction.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "rewrite/emit.hpp"
@@ -49,22 +50,19 @@ std::optional<Mean> mean_behind(const Value* value) {
     value = scaling->x;
   }
   const Node* reduce = produced_by(value, "ReduceMean|ReduceSum");
-  auto axes = reduce ? ints_operand(*reduce, "axes", 1) : std::nullopt;
-  if (!axes || axes->empty() || reduce->int_attr("keepdims", 1) == 0) return std::nullopt;
+  const auto reduction = reduce ? ops::reduction_of(*reduce) : std::nullopt;
+  if (!reduction || reduction->axes.empty() || !reduction->keeps_dims) return std::nullopt;
 
   const Value* operand = reduce->input(0);
-  for (int64_t& axis : *axes) {
-    const auto from_front = normalized_axis(axis, operand->rank());
-    if (!from_front) return std::nullopt;
-    axis = *from_front - operand->rank();
+  Ints axes = reduction->axes;
+  for (int64_t& axis : axes) {
+    axis -= operand->rank();
     if (reduce->is("ReduceMean")) continue;
     const auto size = operand->dim(axis).constant();
     if (!size) return std::nullopt;
     factor *= static_cast<double>(*size);
   }
-  std::ranges::sort(*axes);
-  if (std::ranges::adjacent_find(*axes) != axes->end()) return std::nullopt;
-  return Mean{before_widening(operand), *axes, factor};
+  return Mean{before_widening(operand), axes, factor};
 }
 
 bool is_one(double factor) { return std::abs(factor - 1) < 1e-6; }
@@ -205,7 +203,7 @@ const Value* emit_parameter(Patch& patch, const SpelledNorm& norm, const Value* 
 /// Whether `value` is some tensor divided by a square root.
 bool is_divided_by_root(const Value* value) {
   if (const Node* cast = produced_by(value, "Cast")) value = cast->input(0);
-  const Node* node = produced_by(value, "Div|Mul");
+  const Node* node = produced_by(value, Trait::Scales);
   if (!node) return false;
   if (node->is("Div")) return produced_by(node->input(1), "Sqrt") != nullptr;
   return std::ranges::any_of(node->inputs(), [](const Value* factor) {

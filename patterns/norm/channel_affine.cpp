@@ -1,0 +1,47 @@
+#include "patterns/analysis/nodes.hpp"
+#include "patterns/analysis/weights.hpp"
+#include "patterns/rules.hpp"
+
+namespace onnx_opt {
+namespace {
+
+/// x * scale + shift along the channels of an image, as it ends a group normalization.
+Outcome fuse_channel_affine(const Node& add, Patch& patch) {
+  // The variance and epsilon add up to exactly 1, and cuDNN refuses an epsilon of 0.
+  constexpr double kEpsilon = 0x1p-10;
+  const auto shifted = constant_operation(add);
+  const Node* mul = shifted ? private_producer(shifted->x, "Mul", add) : nullptr;
+  const auto scaled = mul ? constant_operation(*mul) : std::nullopt;
+  if (!scaled || !patch.target().prefers("batch-norm-for-affine") || patch.opset() < 9)
+    return no_match();
+  const Value* x = scaled->x;
+  if (x->dtype != DType::Float || x->rank() < 3 || x->rank() > 5 ||
+      scaled->constant->constant.size() == 1) {
+    return no_match();
+  }
+  const auto scale = per_channel(*scaled->constant, *x, 1);
+  const auto shift = per_channel(*shifted->constant, *x, 1);
+  if (!scale || !shift) return no_match();
+
+  const int64_t channels = std::ssize(*scale);
+  const int64_t growth = 2 * byte_size(x->dtype, channels);
+  if (!fits(growth, patch)) return too_large(growth);
+  Inputs inputs = {x};
+  for (const Numbers& numbers :
+       {*scale, *shift, Numbers(channels, 0), Numbers(channels, 1 - kEpsilon)}) {
+    inputs.push_back(emit_numbers(patch, x->dtype, {channels}, numbers));
+    if (!inputs.back()) return no_match();
+  }
+  return patch.replace(add.output(), patch.add("BatchNormalization", inputs,
+                                               {{"epsilon", static_cast<float>(kEpsilon)}}));
+}
+
+}  // namespace
+
+Rules channel_affine_rules() {
+  return {{"channel-affine",
+           "Does a per-channel Mul and Add in one pass, as BatchNormalization, for ONNX Runtime",
+           op("Add"), fuse_channel_affine, kRegroups}};
+}
+
+}  // namespace onnx_opt

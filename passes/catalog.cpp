@@ -16,7 +16,7 @@ Rules joined(std::initializer_list<Rules> lists) {
   return rules;
 }
 
-std::vector<Pass> all_passes(const PipelineOptions& options) {
+std::vector<Pass> all_passes(const PipelineOptions& options, const Graph* input) {
   using enum Pass::Stage;
   return {
       {"structure",
@@ -37,7 +37,8 @@ std::vector<Pass> all_passes(const PipelineOptions& options) {
       {"layout", "Reshapes, Transposes and their kin", CleanUp,
        joined({chain_rules(), around_matmul_rules()})},
       {"norms", "Normalizations and activations", InOrder,
-       joined({norm_rules(), activation_rules()})},
+       joined(
+           {norm_rules(input ? norms_fused_on_loading(*input) : NormRoots{}), activation_rules()})},
       {"masks", "The subgraphs that build attention masks", InOrder,
        joined({grid_rules(), triangle_rules(), softmax_rules(), guard_rules()})},
       {"rotary", "Rotary position embeddings", InOrder, rotary_rules()},
@@ -61,8 +62,8 @@ bool is_selected(const PipelineOptions& options, const std::string& pass, const 
 
 }  // namespace
 
-std::vector<Pass> selected_passes(const PipelineOptions& options) {
-  std::vector<Pass> passes = all_passes(options);
+std::vector<Pass> selected_passes(const PipelineOptions& options, const Graph* input) {
+  std::vector<Pass> passes = all_passes(options, input);
   for (Pass& pass : passes) {
     const auto is_dropped = [&](const auto& rule) {
       return !is_selected(options, pass.name, rule.name);

@@ -28,7 +28,7 @@ struct Pass {
   std::vector<GraphRule> graph_rules;
 };
 
-/// The passes in order, with the rules that `options` selects.
-std::vector<Pass> selected_passes(const PipelineOptions& options);
+/// The passes in order, with the rules that `options` selects, for `input` if there is one.
+std::vector<Pass> selected_passes(const PipelineOptions& options, const Graph* input = nullptr);
 
 }  // namespace onnx_opt

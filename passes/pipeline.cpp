@@ -127,7 +127,7 @@ void drop_unused_import(Model& model, std::string_view domain) {
 }  // namespace
 
 Journal run_pipeline(Model& model, const PipelineOptions& options, const RewriteControl& control) {
-  const std::vector<Pass> passes = selected_passes(options);
+  const std::vector<Pass> passes = selected_passes(options, &model.graph());
   const bool had_contrib_import = model.opset(kMicrosoftDomain) != 0;
   bool may_raise_opset = options.may_raise_opset && options.target.prefers("newer-opset") &&
                          model.opset() < kLayerNormalizationOpset;

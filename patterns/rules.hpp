@@ -2,6 +2,7 @@
 
 // One list for each file of rules, by folder. passes/catalog.cpp puts them into passes.
 
+#include "patterns/norm/runtime_spelling.hpp"
 #include "rewrite/rule.hpp"
 
 namespace onnx_opt {
@@ -42,7 +43,7 @@ Rules no_op_rules();
 
 // norm/
 Rules channel_affine_rules();
-Rules norm_rules();
+Rules norm_rules(const NormRoots& fused_on_loading);
 Rules residual_rules();
 
 // rotary/

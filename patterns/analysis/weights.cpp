@@ -1,5 +1,6 @@
 #include "patterns/analysis/weights.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "ops/product.hpp"
@@ -66,6 +67,13 @@ std::optional<Numbers> per_channel(const Value& constant, const Value& x, int64_
   return tensor.to_doubles();
 }
 
+void Affine::then(const Affine& next) {
+  for (size_t c = 0; c < scale.size(); ++c) {
+    scale[c] *= next.scale[c];
+    shift[c] = shift[c] * next.scale[c] + next.shift[c];
+  }
+}
+
 std::optional<Affine> affine_of(const Node& node, int64_t axis) {
   const auto operation = constant_operation(node);
   auto numbers = operation ? per_channel(*operation->constant, *operation->x, axis) : std::nullopt;
@@ -79,11 +87,9 @@ std::optional<Affine> affine_of(const Node& node, int64_t axis) {
 }
 
 const Value* emit_numbers(Patch& patch, DType type, Ints dims, const Numbers& numbers) {
-  Tensor tensor = Tensor::from_doubles(type, std::move(dims), numbers);
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    if (!std::isfinite(tensor.double_at(i))) return nullptr;
-  }
-  return patch.constant(std::move(tensor));
+  if (!std::ranges::all_of(numbers, [](double number) { return std::isfinite(number); }))
+    return nullptr;
+  return patch.numbers(type, std::move(dims), numbers);
 }
 
 const Value* emit_reshaped(Patch& patch, const Value* constant, Ints dims) {

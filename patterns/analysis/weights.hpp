@@ -47,11 +47,14 @@ std::optional<Numbers> per_channel(const Value& constant, const Value& x, int64_
 struct Affine {
   Numbers scale;
   Numbers shift;
+
+  /// Applies `next` to this one's result.
+  void then(const Affine& next);
 };
 /// What an Add, Sub, Mul or Div with a constant does to the channels along `axis`.
 std::optional<Affine> affine_of(const Node& node, int64_t axis);
 
-/// Null if a number is not finite in `type`.
+/// Null if a number is not finite.
 const Value* emit_numbers(Patch& patch, DType type, Ints dims, const Numbers& numbers);
 /// A constant under other dims, sharing its bytes.
 const Value* emit_reshaped(Patch& patch, const Value* constant, Ints dims);

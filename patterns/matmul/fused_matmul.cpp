@@ -30,8 +30,8 @@ bool absorb(Patch& patch, const Value*& operand, bool& transposed, double& scale
 }
 
 std::optional<Outcome> objection(const ops::Product& product) {
-  if (ops::is_dequantized(product.a) && ops::is_dequantized(product.b))
-    return decline("quantized", "runtimes turn this MatMul into an integer product");
+  if (ops::is_dequantized(product.b))
+    return decline("quantized", "runtimes find a quantized product by its MatMul");
   if (!std::isnormal(static_cast<float>(product.scale)))
     return decline("scale-out-of-range", "the scale {} does not fit a float", product.scale);
   return std::nullopt;

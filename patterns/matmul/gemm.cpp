@@ -19,9 +19,14 @@ Outcome fuse_gemm(const Node& add, Patch& patch) {
     if (ops::is_dequantized(product->a) || ops::is_dequantized(product->b)) {
       return decline("quantized", "runtimes find a quantized product by its MatMul");
     }
-    const Attributes attributes = {{"alpha", static_cast<float>(product->scale)},
-                                   {"transA", int64_t{product->transpose_a}},
-                                   {"transB", int64_t{product->transpose_b}}};
+    if (!provably_le(1, product->a->dim(product->transpose_a ? 0 : 1)) &&
+        !patch.target().allows("empty-gemm")) {
+      return decline("may-be-empty", "Gemm fails where it sums over nothing, and MatMul does not");
+    }
+    Attributes attributes = product->node->attributes;
+    std::erase_if(attributes, [](const Attribute& attribute) {
+      return attribute.name == "beta" || attribute.name.starts_with("transBatch");
+    });
     return patch.replace(add.output(),
                          patch.add("Gemm", {product->a, product->b, addend}, attributes));
   }

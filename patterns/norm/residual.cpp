@@ -11,6 +11,8 @@
 namespace onnx_opt {
 namespace {
 
+constexpr std::string_view kSkipLargeMean = "skip-norm-of-large-mean";
+
 /// Whether `value` is a MatMulInteger scaled back to floats. Runtimes add its bias in that step.
 bool is_rescaled_integer_product(const Value* value) {
   const Node* scaling = produced_by(value, "Mul");
@@ -75,8 +77,16 @@ Outcome fuse_residual(const NormOfSum& norm, Patch& patch) {
     }
   }
 
-  auto biased = private_bias(input, add);
-  if (!biased && same_shape(*input, *skip)) {
+  const bool keeps_sum = norm.sum->is_output() || norm.sum->uses().size() > norm.own_reads;
+  const bool is_fused_on_loading = !keeps_sum && input->rank() == 3 && same_shape(*input, *skip);
+  if (norm.is_centred && !is_fused_on_loading && !patch.target().allows(kSkipLargeMean)) {
+    return decline("large-mean", "on a GPU the fused operator keeps fewer digits")
+        .advise("add --target onnxruntime-cpu if that is what you run");
+  }
+
+  const bool takes_bias = norm.is_centred || patch.target().allows("skip-rms-norm-bias");
+  auto biased = takes_bias ? private_bias(input, add) : std::nullopt;
+  if (takes_bias && !biased && same_shape(*input, *skip)) {
     biased = private_bias(skip, add);
     if (biased) skip = input;
   }
@@ -86,7 +96,6 @@ Outcome fuse_residual(const NormOfSum& norm, Patch& patch) {
   if (!inputs.back()) inputs.pop_back();
 
   constexpr size_t kSumOutput = 3;
-  const bool keeps_sum = norm.sum->is_output() || norm.sum->uses().size() > norm.own_reads;
   const Node& fused =
       patch.add_node(norm.is_centred ? "com.microsoft.SkipLayerNormalization"
                                      : "com.microsoft.SkipSimplifiedLayerNormalization",
@@ -116,7 +125,8 @@ Outcome fuse_into_standard_norm(const Node& norm, Patch& patch) {
 Outcome fuse_into_spelled_rms_norm(const Node& root, Patch& patch) {
   const auto norm = match_norm(root);
   if (!norm || norm->is_centred || !is_residual_sum(*norm->x, root, patch) ||
-      norm->result->dtype != norm->x->dtype || norm->axes != Ints{-1} || !norm->sizes()) {
+      norm->result->dtype != norm->x->dtype || norm->axes != Ints{-1} ||
+      !provably_le(1, norm->x->dim(-1)) || !norm->sizes()) {
     return no_match();
   }
   const Value* scale = emit_norm_scale(patch, *norm);
@@ -143,16 +153,20 @@ Outcome sum_residual(const Node& root, Patch& patch) {
   }
   const Node* add = produced_by(x, "Add");
   if (!add || &add->graph() != &root.graph() || x->dtype != DType::Float || x->rank() != 3 ||
-      !provably_le(kMinWidth, x->dim(-1)) || patch.opset() < 8) {
+      patch.opset() < 8 || !patch.target().prefers("sum-before-norm")) {
     return no_match();
   }
+  const bool is_wide = provably_le(kMinWidth, x->dim(-1));
+  const bool stays_unfused =
+      root.is("LayerNormalization") && !x->only_reader() && !patch.target().allows(kSkipLargeMean);
+  if (!is_wide && !stays_unfused) return no_match();
   for (const Value* operand : add->inputs()) {
     const auto biased = private_bias(operand, *add);
     if (!biased) continue;
     const Inputs terms = {biased->x, biased->constant, other_operand(*add, operand)};
     return patch.replace(x, patch.add("Sum", terms));
   }
-  return patch.replace(x, patch.add("Sum", inputs_of(*add)));
+  return is_wide ? patch.replace(x, patch.add("Sum", inputs_of(*add))) : no_match();
 }
 
 Outcome fuse_bias_gelu(const Node& gelu, Patch& patch) {

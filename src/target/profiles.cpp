@@ -109,8 +109,16 @@ constexpr Form kForms[] = {
     // Read: its sum of squares can overflow.
     {"float16-skip-rms-norm", "SkipSimplifiedLayerNormalization in float16", kOrtCuda, kNever,
      [](const Node& n) { return gives(n, kSkipRmsNorm, DType::Float16); }},
-    // Run: the fused norms take the variance in one pass in 1.23 and 1.26, and not in 1.32.
-    {"norm-of-large-mean", "a fused normalization of values far from 0", kOrt, {1, 32}},
+    // Run: the fused norms take the variance in one pass in 1.17 to 1.26, and not in 1.32. Portable
+    // models run there too.
+    {"norm-of-large-mean", "a fused normalization of values far from 0", kOrt | kStandardEngines,
+     {1, 32}},
+    // Read: it takes the variance in one pass and in the element type, unlike LayerNormalization.
+    {"skip-norm-of-large-mean", "SkipLayerNormalization of values far from 0", kOrtCuda},
+    // Run: the process crashes in 1.17 to 1.32.
+    {"empty-instance-norm", "InstanceNormalization over no positions", kOrt | kStandardEngines},
+    // Run: an error up to 1.19.
+    {"empty-gemm", "a Gemm that sums over nothing", kOrt | kStandardEngines, {1, 20}},
     // Run: silently wrong once the runtime has moved it to its blocked layout.
     {"fused-conv-sum", "FusedConv with a summand", kOrt, kNever,
      [](const Node& n) { return n.is("com.microsoft.FusedConv") && n.input(3) != nullptr; }},
@@ -135,7 +143,7 @@ constexpr Preference kPreferences[] = {
     {"attention-without-bias", kOrtCpu | kOrtCuda},
     // Sum and LayerNormalization over SkipLayerNormalization, from 256 features. Run: faster in
     // 1.32, though slower in 1.24.
-    {"sum-before-norm", kOrtCpu},
+    {"sum-before-norm", kOrtCpu | kStandardEngines},
     // One Max over a bias and a Relu between two layers.
     {"bias-past-relu", kOrt},
     // BatchNormalization over the Mul and Add that end a group normalization.

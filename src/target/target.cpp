@@ -45,7 +45,7 @@ bool is_right(const Form& form, const Profile& profile, Release oldest) {
 // The rules that make these forms do not ask yet.
 constexpr std::string_view kNotYetEnforced =
     "bias-shared-by-heads|bias-shared-by-batch|unidirectional|wide-attention-without-bias|"
-    "standard-attention-past|skip-rms-norm-bias";
+    "standard-attention-past";
 
 }  // namespace
 

@@ -115,7 +115,11 @@ def random_feed(model, sizes):
         pytest.param(FIRST_TOKEN, "onnxruntime", "MultiHeadAttention", "Attention", id="token"),
         pytest.param(ONE_HEAD, "onnxruntime", "Attention", "MatMul", id="one-head"),
         pytest.param(
-            RESIDUAL_RMS, "onnxruntime", "SkipSimplifiedLayerNormalization", "Add", id="skip-rms"
+            RESIDUAL_RMS,
+            "onnxruntime:1.21",
+            "SkipSimplifiedLayerNormalization",
+            "Add",
+            id="skip-rms",
         ),
         pytest.param(RESIDUAL_RMS, "onnx", "Div", "Reciprocal", id="div-form"),
         pytest.param(RESIDUAL_NORM, "onnxruntime", "SkipLayerNormalization", "Add", id="skip"),

@@ -28,6 +28,9 @@ TEST_CASE("residual-sum", "[finish]") {
     {"before an RMS normalization", wide,
      "a = Add(x, z)  p = Pow(a, two)  u = ReduceMean(p, m1)  r = Sqrt(u)  y = Div(a, r)", kUnchanged},
     {"narrow", "float[n,s,8] x, float[8] w_g", "a = Add(x, x)  " + norm, kUnchanged},
+    {"narrow, where SkipLayerNormalization would lose digits", kRows,
+     "b = Add(w_b, z)  a = Add(x, b)  n = LayerNormalization(a, w_g)  y = Mul(n, a)",
+     "Sum LayerNormalization Mul"},
     {"four axes", "float[n,s,1,256] x, float[256] w_g", "a = Add(x, x)  " + norm, kUnchanged},
     {.what = "float16", .inputs = "float16[n,s,256] x, float16[256] w_g",
      .body = "a = Add(x, x)  " + norm, .ops = kUnchanged, .outputs = "float16[] y"},
@@ -42,11 +45,15 @@ TEST_CASE("skip-layer-norm", "[finish]") {
      "s = Add(x, z)  y = LayerNormalization<epsilon=0.1>(s, w_g, w_b)", "SkipLayerNormalization"},
     {"a bias and no shift", kRows,
      "b = Add(w_b, z)  s = Add(x, b)  y = LayerNormalization(s, w_g)", "SkipLayerNormalization"},
-    {"the sum is read again", kRows,
-     "b = Add(x, w_b)  s = Add(b, z)  n = LayerNormalization(s, w_g)  y = Mul(n, s)",
-     "SkipLayerNormalization Mul"},
-    {"positions for the whole batch", "float[n,3,4] x, float[1,3,4] w_p, float[4] w_g",
-     "s = Add(w_p, x)  y = LayerNormalization(s, w_g)", "SkipLayerNormalization"},
+    {.what = "the sum is read again", .inputs = kRows,
+     .body = "b = Add(x, w_b)  s = Add(b, z)  n = LayerNormalization(s, w_g)  y = Mul(n, s)",
+     .ops = "SkipLayerNormalization Mul", .target = *find_target("onnxruntime-cpu")},
+    {"the same where a GPU may run it", kRows,
+     "s = Add(x, z)  n = LayerNormalization(s, w_g)  y = Mul(n, s)", kUnchanged, "large-mean"},
+    {.what = "positions for the whole batch",
+     .inputs = "float[n,3,4] x, float[1,3,4] w_p, float[4] w_g",
+     .body = "s = Add(w_p, x)  y = LayerNormalization(s, w_g)", .ops = "SkipLayerNormalization",
+     .target = *find_target("onnxruntime-cpu")},
     {"a broadcast over positions", "float[n,3,4] x, float[n,1,4] z, float[4] w_g",
      "s = Add(x, z)  y = LayerNormalization(s, w_g)", kUnchanged, "shapes"},
     {"four axes", "float[n,2,3,4] x, float[4] w_g",
@@ -72,7 +79,13 @@ TEST_CASE("skip-rms-norm", "[finish]") {
     {"the sum is read again", kRows,
      "b = Add(x, w_b)  s = Add(b, z)  "
      + kRms
-     + "y = Add(q, s)", "SkipSimplifiedLayerNormalization Add"},
+     + "y = Add(q, s)", "Add SkipSimplifiedLayerNormalization Add"},
+    {.what = "a release that adds the bias right", .inputs = kRows,
+     .body = "b = Add(x, w_b)  s = Add(b, z)  " + kRms + "y = Mul(w_g, q)",
+     .ops = "SkipSimplifiedLayerNormalization", .target = *find_target("onnxruntime:1.21")},
+    {"float16, which can overflow on a GPU", "float16[n,3,4] x, float16[4] w_g",
+     "s = Add(x, x)  y = RMSNormalization(s, w_g)", kUnchanged, "float16-skip-rms-norm", 23,
+     "float16[] y"},
     {"the standard operator", kRows,
      "s = Add(x, z)  y = RMSNormalization(s, w_g)", "SkipSimplifiedLayerNormalization", "", 23},
     {"no residual", kRows,
@@ -112,9 +125,24 @@ TEST_CASE("gemm", "[finish]") {
      "p = MatMul(x, w_)  y = Add(p, one)", kUnchanged},
     {"the addend widens", "float[1,4] x, float[4,3] w_, float[n,3] z",
      "p = MatMul(x, w_)  y = Add(p, z)", kUnchanged, "broadcasts"},
+    {"a sum over perhaps nothing", "float[3,n] x, float[n,3] z",
+     "p = MatMul(x, z)  y = Add(p, one)", kUnchanged, "may-be-empty"},
     {"quantized", "float[n,2] x",
      "<int8[2,2] k = {1,2,3,4}> w = DequantizeLinear(k, half)  p = MatMul(x, w)  "
      "y = Add(p, one)", kUnchanged, "quantized"},
+  });
+  // clang-format on
+}
+
+TEST_CASE("fused-matmul leaves quantized weights to the runtime", "[finish]") {
+  // clang-format off
+  check_examples("fused-matmul", {
+    {"a scale after the product", "float[n,2] x",
+     "<int8[2,2] k = {1,2,3,4}> w = DequantizeLinear(k, half)  p = MatMul(x, w)  "
+     "y = Mul(p, three)", kUnchanged, "quantized"},
+    {"a Transpose before it", "float[n,2] x",
+     "<int8[2,2] k = {1,2,3,4}> w = DequantizeLinear(k, half)  t = Transpose(w)  "
+     "y = MatMul(x, t)", kUnchanged, "quantized"},
   });
   // clang-format on
 }

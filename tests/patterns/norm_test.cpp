@@ -15,6 +15,9 @@ const std::string kTwoAxes =
 const std::string kOldNorm =
     "m = ReduceMean<axes=[-1]>(x)  d = Sub(x, m)  p = Pow(d, two)  u = ReduceMean<axes=[2]>(p) "
     "v = Add(u, eps)  r = Sqrt(v)  y = Div(d, r)";
+const std::string kOverAxis1 =
+    "m = ReduceMean(x, i1)  d = Sub(x, m)  p = Pow(d, two)  u = ReduceMean(p, i1)  "
+    "v = Add(u, eps)  r = Sqrt(v)  q = Div(d, r) ";
 const std::string kMeanSquare =
     "p = Pow(x, two)  u = ReduceMean(p, m1)  v = Add(u, eps)  r = Sqrt(v) ";
 const std::string kErf = "<float k = {1.4142135}> d = Div(x, k)  e = Erf(d)  a = Add(e, one) ";
@@ -25,38 +28,48 @@ TEST_CASE("layer-norm", "[norm]") {
   check_examples("layer-norm", {
     {"as PyTorch exports it", kRows,
      kVariance +
-     "r = Sqrt(v)  q = Div(d, r)  s = Mul(q, w_g)  y = Add(w_b, s)", "LayerNormalization"},
+     "r = Sqrt(v)  q = Div(d, r)  s = Mul(q, w_g)  y = Add(w_g, s)", "LayerNormalization"},
     {"without scale and shift", kRows,
-     kVariance + "r = Sqrt(v)  y = Div(d, r)", "LayerNormalization"},
+     kVariance + "r = Sqrt(v)  y = Div(d, r)", "ReduceMean Sub LayerNormalization"},
     {"by a power, with numbers", kRows,
      "<float e = {-0.5}>  " + kVariance +
-     "r = Pow(v, e)  q = Mul(r, d)  s = Mul(q, two)  y = Add(s, three)", "LayerNormalization"},
+     "r = Pow(v, e)  q = Mul(r, d)  s = Mul(q, two)  y = Add(s, three)", "ReduceMean Sub LayerNormalization"},
     {"as TensorFlow does", kRows,
      kVariance + "r = Sqrt(v)  i = Reciprocal(r)  f = Mul(i, w_g)  a = Mul(x, f)  b = Mul(m, f)  "
-     "c = Sub(w_b, b)  y = Add(a, c)", "LayerNormalization"},
+     "c = Sub(w_b, b)  y = Add(a, c)", "ReduceMean Sub LayerNormalization"},
     {"as Flax does", kRows,
      "m = ReduceMean(x, m1)  xx = Mul(x, x)  e = ReduceMean(xx, m1)  mm = Mul(m, m)  "
      "u = Sub(e, mm)  p = Max(zero, u)  v = Add(p, eps)  r = Sqrt(v)  i = Div(one, r)  "
-     "f = Mul(i, w_g)  d = Sub(x, m)  s = Mul(d, f)  y = Add(s, w_b)", "LayerNormalization"},
+     "f = Mul(i, w_g)  d = Sub(x, m)  s = Mul(d, f)  y = Add(s, w_b)", "ReduceMean Sub LayerNormalization"},
     {"an unbiased variance", kRows,
      "m = ReduceMean(x, i2)  d = Sub(x, m)  p = Mul(d, d)  t = ReduceSum(p, m1)  "
      "u = Div(t, three)  v = Add(u, eps)  r = Sqrt(v)  q = Div(d, r)  y = Mul(q, w_g)",
-     "LayerNormalization"},
+     "ReduceMean Sub LayerNormalization"},
     {.what = "float16 with statistics in float32", .inputs = "float16[n,4] h, float16[4] w_g",
      .body = "x = Cast<to=1>(h)  " + kVariance +
      "r = Sqrt(v)  q = Div(d, r)  c = Cast<to=10>(q)  y = Mul(c, w_g)",
-     .ops = "LayerNormalization", .outputs = "float16[] y"},
+     .ops = "Cast ReduceMean Sub LayerNormalization Cast", .outputs = "float16[] y"},
+    {.what = "float16 as some releases fuse it", .inputs = "float16[n,4] h, float16[4] w_g",
+     .body = "x = Cast<to=1>(h)  " + kVariance +
+     "r = Sqrt(v)  q = Div(d, r)  c = Cast<to=10>(q)  s = Mul(c, w_g)  y = Add(s, w_g)",
+     .ops = kUnchanged, .declined = "left-to-runtime", .outputs = "float16[] y"},
+    {.what = "a release that keeps the digits", .inputs = kRows,
+     .body = kVariance + "r = Sqrt(v)  y = Div(d, r)", .ops = "LayerNormalization",
+     .target = *find_target("onnxruntime:1.32")},
+    {"over the channels", "float[n,32,h,2] x, float[32,1,1] w_g, float[32,1,1] w_b",
+     kOverAxis1 + "s = Mul(w_g, q)  y = Add(s, w_b)",
+     "ReduceMean Sub Transpose LayerNormalization Transpose"},
+    {"over few channels", kRows, kOverAxis1 + "y = Neg(q)", kUnchanged, "few-channels"},
+    {"over a dynamic middle axis", "float[n,c,4] x", kOverAxis1 + "y = Neg(q)", kUnchanged,
+     "other-axes"},
     {"a scale along another axis stays outside", "float[n,4,4] x, float[4,1] w_g",
-     kVariance + "r = Sqrt(v)  q = Div(d, r)  y = Mul(q, w_g)", "LayerNormalization Mul"},
+     kVariance + "r = Sqrt(v)  q = Div(d, r)  y = Mul(q, w_g)", "ReduceMean Sub LayerNormalization Mul"},
     {"two axes", "float[n,3,4] x, float[3,4] w_g",
-     kTwoAxes, "LayerNormalization"},
-    {"two axes after an Add", "float[n,3,4] z, float[3,4] w_g",
-     "<int64[2] k = {1,2}> x = Add(z, z)  m = ReduceMean(x, k)  d = Sub(x, m)  "
-     "p = Pow(d, two)  u = ReduceMean(p, k)  r = Sqrt(u)  y = Div(d, r)", kUnchanged,
-     "several-axes-after-add"},
-    {"a middle axis", kRows,
-     "m = ReduceMean(x, i1)  d = Sub(x, m)  p = Pow(d, two)  u = ReduceMean(p, i1)  "
-     "r = Sqrt(u)  y = Div(d, r)", kUnchanged, "other-axes"},
+     kTwoAxes, "ReduceMean Sub LayerNormalization"},
+    {.what = "two axes after an Add", .inputs = "float[n,3,4] z, float[3,4] w_g",
+     .body = "<int64[2] k = {1,2}> x = Add(z, z)  m = ReduceMean(x, k)  d = Sub(x, m)  "
+     "p = Pow(d, two)  u = ReduceMean(p, k)  r = Sqrt(u)  y = Div(d, r)", .ops = kUnchanged,
+     .declined = "several-axes-after-add", .target = *find_target("onnxruntime:1.32")},
     {"a dynamic size", "float[3,n] x",
      kVariance + "r = Sqrt(v)  y = Div(d, r)", kUnchanged, "size-unknown"},
     {"one element", "float[3,1] x",
@@ -68,7 +81,7 @@ TEST_CASE("layer-norm", "[norm]") {
     {"epsilon outside the root", kRows,
      kVariance + "r = Sqrt(u)  e = Add(r, eps)  y = Div(d, e)", kUnchanged},
     {"the default target raises the opset", kRows,
-     kOldNorm, "LayerNormalization", "", 13},
+     kOldNorm, "ReduceMean Sub LayerNormalization", "", 13},
     {.what = "the portable one does not", .inputs = kRows,
      .body = kOldNorm, .ops = kUnchanged, .declined = "opset-too-old", .opset = 13,
      .target = Target::Onnx},
@@ -80,10 +93,16 @@ TEST_CASE("instance-norm", "[norm]") {
   const std::string norm = kVariance + "r = Sqrt(v)  y = Div(d, r)";
   // clang-format off
   check_examples("instance-norm", {
-    {"over time", "float[n,3,t] x", norm, "InstanceNormalization"},
+    {"over time", "float[n,3,t] x", norm,
+     "Shape Shape Max Concat Reshape InstanceNormalization Reshape"},
+    {"never empty, with a scale and a shift", "float[n,3,t] z, float[3,1] w_g",
+     "<int64[2] k = {1,0}> x = Pad(z, k, zero, m1)  " + kVariance +
+     "r = Sqrt(v)  q = Div(d, r)  s = Mul(q, w_g)  y = Sub(s, one)", "Pad InstanceNormalization"},
+    {"perhaps empty, before opset 14", "float[n,3,t] x", kOldNorm, kUnchanged, "may-be-empty", 13},
     {"over an image", "float[n,3,h,5] x",
      "<int64[2] k = {2,3}> m = ReduceMean(x, k)  d = Sub(x, m)  p = Mul(d, d)  u = ReduceMean(p, k)"
-     "v = Add(u, eps)  r = Sqrt(v)  y = Div(d, r)", "InstanceNormalization"},
+     "v = Add(u, eps)  r = Sqrt(v)  y = Div(d, r)",
+     "Shape Shape Mul Max Concat Reshape InstanceNormalization Reshape"},
     {"over rows of an image", "float[n,3,h,t] x", norm, kUnchanged},
     {"a fixed size, which makes it a layer normalization", "float[n,3,4] x", norm, kUnchanged},
     {"dynamic channels", "float[n,c,t] x", norm, kUnchanged},
@@ -106,10 +125,33 @@ TEST_CASE("rms-norm", "[norm]") {
      .body = "x = Cast<to=1>(h)  " + kMeanSquare +
      "i = Div(one, r)  q = Mul(x, i)  c = Cast<to=10>(q)  y = Mul(w_g, c)",
      .ops = "RMSNormalization", .opset = 23, .outputs = "float16[] y"},
+    {"a vector", "float[4] x", kMeanSquare + "i = Reciprocal(r)  y = Mul(x, i)", kUnchanged},
+    {"a dynamic size", "float[3,n] x", kMeanSquare + "i = Reciprocal(r)  y = Mul(x, i)", kUnchanged},
     {"the Div form already", kRows,
      kMeanSquare + "y = Div(x, r)", kUnchanged},
     {"another numerator", kRows,
      kMeanSquare + "z = Neg(x)  y = Div(z, r)", kUnchanged, "", 23},
+  });
+  // clang-format on
+}
+
+TEST_CASE("keep-norm-apart", "[norm]") {
+  const std::string rest =
+      "d = Sub(x, m)  p = Pow(d, two)  u = ReduceMean(p, m1)  v = Add(u, eps)  "
+      "r = Sqrt(v)  q = Div(d, r)  s = Mul(q, w_g)  y = Add(s, w_g)";
+  const auto cleaned = [&](const std::string& mean) {
+    return rewrite("keepdims,keep-norm-apart", graph_text({.inputs = kRows, .body = mean + rest}));
+  };
+  CHECK(cleaned("k = ReduceMean<keepdims=0>(x, m1)  m = Unsqueeze(k, m1) ").count("Pow") == 0);
+  CHECK(cleaned("m = ReduceMean(x, m1) ").count("Pow") == 1);
+
+  // clang-format off
+  check_examples("keep-norm-apart", {
+    {"the RMS norm of a vector", "float[4] x", kMeanSquare + "y = Div(x, r)",
+     "Mul ReduceMean Add Sqrt Div"},
+    {"a scale of one number", "float[n,4] x, float[1] w_g",
+     kMeanSquare + "q = Div(x, r)  y = Mul(q, w_g)", "Mul ReduceMean Add Sqrt Div Mul"},
+    {"an ordinary RMS norm", kRows, kMeanSquare + "q = Div(x, r)  y = Mul(q, w_g)", kUnchanged},
   });
   // clang-format on
 }

@@ -13,9 +13,15 @@ Rules activation_rules();
 // attention/
 Rules attention_rules();
 
+// control_flow/
+Rules control_flow_rules();
+
 // conv/
 Rules conv_merging_rules();
 Rules layer_rules();
+Rules one_dimensional_rules();
+Rules parallel_conv_rules();
+Rules stft_rules();
 Rules upsampling_rules();
 
 // elementwise/
@@ -37,6 +43,7 @@ Rules einsum_rules();
 Rules fused_matmul_rules();
 Rules gemm_rules();
 Rules linear_rules();
+Rules padded_row_rules();
 
 // no_op/
 Rules no_op_rules();

@@ -1,5 +1,6 @@
 // Spelled-out Gelu, SiLU, HardSigmoid and HardSwish, each as one operator.
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -89,31 +90,67 @@ std::optional<Ramp> ramp_of(const Node& gate) {
   return Ramp{1 / clamp->high, 0, clamp->high};
 }
 
-/// clip(x + 3, 0, 6) / 6 and its product with x.
-Outcome fuse_hard_swish(const Node& gate, Patch& patch) {
+/// A form as `factor` times HardSigmoid(alpha * x + beta), and perhaps times x.
+struct HardGate {
+  GatedForm form;
+  double alpha;
+  double beta;
+  double factor;
+  bool is_product;
+};
+
+std::vector<HardGate> hard_gates(const Node& gate) {
+  std::vector<HardGate> gates;
   const auto ramp = ramp_of(gate);
-  if (!ramp) return no_match();
+  if (!ramp) return gates;
   for (const GatedForm& form : gated_forms(gate)) {
     const auto& [offset, slope, square, cube] = form.argument;
-    const DType type = form.x->dtype;
-    if (square != 0 || cube != 0 || form.plain != Cubic{} || !has_kernels(type)) continue;
-    const double alpha = ramp->alpha * slope;
-    const double beta = ramp->alpha * offset + ramp->beta;
-    const bool is_product = is_close(form.gated, Cubic{0, 1 / ramp->height}, type);
-    if (is_product && patch.opset() >= 14 && is_close(alpha, 1.0 / 6, type) &&
-        is_close(beta, 0.5, type)) {
-      return patch.replace(form.result, patch.add("HardSwish", {form.x}));
-    }
-    // Only a Clip with an offset before it and a scale after it is worth replacing.
-    if (!gate.is("Clip") || offset == 0 || feeds_rounding(*form.result) ||
-        !(is_product || is_close(form.gated, Cubic{1 / ramp->height}, type))) {
+    const auto factor = slope_of(form.gated);
+    if (square != 0 || cube != 0 || form.plain != Cubic{} || !has_kernels(form.x->dtype) ||
+        !(factor || is_close(form.gated, Cubic{1 / ramp->height}, form.x->dtype))) {
       continue;
     }
+    gates.push_back({form, ramp->alpha * slope, ramp->alpha * offset + ramp->beta,
+                     factor ? *factor * ramp->height : 1, factor.has_value()});
+  }
+  return gates;
+}
+
+/// clip(x + 3, 0, 6) / 6 and its product with x.
+Outcome fuse_hard_swish(const Node& gate, Patch& patch) {
+  const std::vector<HardGate> gates = hard_gates(gate);
+  for (const auto& [form, alpha, beta, factor, is_product] : gates) {
+    const DType type = form.x->dtype;
+    if (is_product && patch.opset() >= 14 && is_close(alpha, 1.0 / 6, type) &&
+        is_close(beta, 0.5, type)) {
+      return replace_scaled(form, patch.add("HardSwish", {form.x}), factor, patch);
+    }
+  }
+  for (const auto& [form, alpha, beta, factor, is_product] : gates) {
+    // Only a Clip with an offset before it and a scale after it is worth replacing.
+    const bool is_scaled = factor != ramp_of(gate)->height || factor == 1;
+    if (!gate.is("Clip") || beta == 0 || !is_scaled) continue;
     const Value* sigmoid =
         patch.add("HardSigmoid", {form.x},
                   {{"alpha", static_cast<float>(alpha)}, {"beta", static_cast<float>(beta)}});
     patch.count_as("hard-sigmoid");
-    return patch.replace(form.result, is_product ? patch.add("Mul", {form.x, sigmoid}) : sigmoid);
+    return replace_scaled(form, is_product ? patch.add("Mul", {form.x, sigmoid}) : sigmoid, factor,
+                          patch);
+  }
+  return no_match();
+}
+
+/// x + x * gate -> x * (gate + 1), which passes over x once.
+Outcome fuse_gated_residual(const Node& add, Patch& patch) {
+  for (const Value* x : add.inputs()) {
+    const Node* mul = private_producer(other_operand(add, x), "Mul", add);
+    if (!mul || std::ranges::count(mul->inputs(), x) != 1 || !is_plain_float(x->dtype)) continue;
+    const Value* gate = other_operand(*mul, x);
+    if (!broadcasts_to(*gate, *x) || product(*gate->shape) == product(x->shape.value_or(Dims{}))) {
+      return decline("large-gate", "{} is not proven smaller than {}", gate->name, x->name);
+    }
+    const Value* factor = patch.add("Add", {gate, patch.scalar(x->dtype, 1)});
+    return patch.replace(add.output(), patch.add("Mul", {x, factor}));
   }
   return no_match();
 }
@@ -133,6 +170,9 @@ Rules activation_rules() {
       {"hard-swish",
        "Fuses a shifted and scaled Clip into HardSigmoid, and its product with x into HardSwish",
        op("Clip|HardSigmoid"), fuse_hard_swish, kRegroups, kFusion},
+      {"gated-residual",
+       "Turns x+x*g into x*(g+1) where the gate is the smaller, as after squeeze and excitation",
+       op("Add"), fuse_gated_residual, kRegroups},
   };
 }
 

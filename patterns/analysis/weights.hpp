@@ -53,6 +53,10 @@ struct Affine {
 };
 /// What an Add, Sub, Mul or Div with a constant does to the channels along `axis`.
 std::optional<Affine> affine_of(const Node& node, int64_t axis);
+/// What a BatchNormalization with constant statistics does to them.
+std::optional<Affine> batch_norm_affine(const Node& norm);
+/// Whether a normalization uses the statistics it is given, and returns none.
+bool is_inference_only(const Node& norm);
 
 /// Null if a number is not finite.
 const Value* emit_numbers(Patch& patch, DType type, Ints dims, const Numbers& numbers);

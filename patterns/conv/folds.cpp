@@ -20,31 +20,6 @@ const Node* private_layer(const Value* x, const Node& reader) {
   return layer ? layer : private_producer(x, "Gemm|LayerNormalization", reader);
 }
 
-bool is_inference_only(const Node& norm) {
-  const auto extra_outputs = norm.outputs().subspan(1);
-  return norm.int_attr("training_mode", 0) == 0 && norm.int_attr("spatial", 1) == 1 &&
-         std::ranges::all_of(extra_outputs, [](const Value* output) { return !output; });
-}
-
-std::optional<Affine> batch_norm_affine(const Node& norm) {
-  std::vector<Numbers> parameters;
-  for (const Value* input : norm.inputs().subspan(1)) {
-    if (!input->constant || input->rank() != 1 || !same_shape(*input, *norm.input(1))) {
-      return std::nullopt;
-    }
-    parameters.push_back(input->constant.to_doubles());
-  }
-  if (parameters.size() != 4 || !is_inference_only(norm)) return std::nullopt;
-  Affine affine{parameters[0], parameters[1]};
-  const Numbers& mean = parameters[2];
-  const Numbers& variance = parameters[3];
-  for (size_t c = 0; c < mean.size(); ++c) {
-    affine.scale[c] /= std::sqrt(variance[c] + norm.float_attr("epsilon", 1e-5F));
-    affine.shift[c] -= mean[c] * affine.scale[c];
-  }
-  return affine;
-}
-
 /// The dims under which one factor for each output channel broadcasts against the layer's weight.
 Ints factor_dims(const Node& layer, int64_t channels) {
   Ints dims(layer.input(1)->rank(), 1);

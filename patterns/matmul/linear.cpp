@@ -156,7 +156,8 @@ Outcome scale_into_later_weight(const Node& layer, Patch& patch) {
   const Value* weight = layer.input(1);
   if (!scaling || !weight->constant || !can_multiply_out(*weight)) return no_match();
   // The factor may be the 0.5 of a spelled-out Gelu, by which a runtime recognises that.
-  if (produced_by(scaling->x, "Mul") || is_affine_step_of_norm(*scale)) return no_match();
+  if ((scaling->factor == 0.5 && produced_by(scaling->x, "Mul")) || is_affine_step_of_norm(*scale))
+    return no_match();
   if (!fits(cost_of_copy(*weight), patch)) return too_large(cost_of_copy(*weight));
   Inputs inputs = inputs_of(layer);
   inputs[0] = scaling->x;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "patterns/rules.hpp"
@@ -5,26 +7,37 @@
 namespace onnx_opt {
 namespace {
 
+/// ONNX Runtime keeps an image in its blocked layout through a BatchNormalization, and not through
+/// arithmetic with a constant.
+bool feeds_blocked_layer(const Value& image) {
+  return image.rank() == 4 && std::ranges::any_of(image.uses(), [](const Use& use) {
+           return use.index == 0 &&
+                  (use.node->is("Conv") || has_trait(*use.node, Trait::PoolsGlobally));
+         });
+}
+
 /// x * scale + shift along the channels of an image, as it ends a group normalization.
 Outcome fuse_channel_affine(const Node& add, Patch& patch) {
   // The variance and epsilon add up to exactly 1, and cuDNN refuses an epsilon of 0.
   constexpr double kEpsilon = 0x1p-10;
   const auto shifted = constant_operation(add);
-  const Node* mul = shifted ? private_producer(shifted->x, "Mul", add) : nullptr;
-  const auto scaled = mul ? constant_operation(*mul) : std::nullopt;
-  if (!scaled || !patch.target().prefers("batch-norm-for-affine") || patch.opset() < 9)
+  if (!shifted || !patch.target().prefers("batch-norm-for-affine") || patch.opset() < 9)
     return no_match();
-  const Value* x = scaled->x;
+  const Node* mul = private_producer(shifted->x, "Mul", add);
+  const auto scaled = mul ? constant_operation(*mul) : std::nullopt;
+  const Value* x = scaled ? scaled->x : shifted->x;
+  const bool saves_a_pass = scaled && scaled->constant->constant.size() > 1;
   if (x->dtype != DType::Float || x->rank() < 3 || x->rank() > 5 ||
-      scaled->constant->constant.size() == 1) {
+      !(saves_a_pass || (x->producer() && feeds_blocked_layer(*add.output())))) {
     return no_match();
   }
-  const auto scale = per_channel(*scaled->constant, *x, 1);
   const auto shift = per_channel(*shifted->constant, *x, 1);
-  if (!scale || !shift) return no_match();
+  if (!shift) return no_match();
+  const auto scale = scaled ? per_channel(*scaled->constant, *x, 1) : Numbers(shift->size(), 1);
+  if (!scale) return no_match();
 
   const int64_t channels = std::ssize(*scale);
-  const int64_t growth = 2 * byte_size(x->dtype, channels);
+  const int64_t growth = 4 * byte_size(x->dtype, channels);
   if (!fits(growth, patch)) return too_large(growth);
   Inputs inputs = {x};
   for (const Numbers& numbers :

@@ -146,6 +146,13 @@ constexpr Preference kPreferences[] = {
     {"sum-before-norm", kOrtCpu | kStandardEngines},
     // One Max over a bias and a Relu between two layers.
     {"bias-past-relu", kOrt},
+    // A depthwise 1-D Conv as a 2-D one. Run in 1.32: 1.3 to 3.5 times as fast.
+    {"depthwise-conv-as-2d", kOrtCpu},
+    // The same for a dense one of few channels. Run in 1.32: up to 1.19 times as fast on one
+    // thread but 0.6 on two, since the blocked kernel shares out rows and there is only one.
+    {"dense-conv-as-2d", 0},
+    // Row-wise layers on the rows that are not padding, whose number depends on the data.
+    {"packed-rows", kOrtCpu},
     // BatchNormalization over the Mul and Add that end a group normalization.
     {"batch-norm-for-affine", kOrt},
 };

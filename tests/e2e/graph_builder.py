@@ -69,7 +69,10 @@ def names_read(node: onnx.NodeProto) -> Iterator[str]:
 
 
 class GraphBuilder:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, dtype: Any = np.float32) -> None:
+        # The type of the inputs and weights, and its number in ONNX.
+        self.dtype = np.dtype(dtype)
+        self.element_type = helper.np_dtype_to_tensor_dtype(self.dtype)
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
         self.opset = self.random.choice(OPSETS)
@@ -107,8 +110,8 @@ class GraphBuilder:
         self.pool.append(tensor)
         return tensor
 
-    def constant(self, values: Any, dtype: Any = np.float32) -> Tensor:
-        array = np.array(values, dtype)
+    def constant(self, values: Any, dtype: Any = None) -> Tensor:
+        array = np.array(values, dtype or self.dtype)
         tensor = self.new_tensor([array] * self.feed_count)
         self.initializers[tensor.name] = numpy_helper.from_array(array, tensor.name)
         return tensor
@@ -182,7 +185,7 @@ class GraphBuilder:
         return self._model(graph), feeds
 
     def _normal(self, shape: Sequence[int]) -> np.ndarray:
-        return self.numbers.standard_normal(shape, np.float32)
+        return self.numbers.standard_normal(shape, np.float32).astype(self.dtype)
 
     def _model(self, graph: onnx.GraphProto) -> onnx.ModelProto:
         opsets = [helper.make_opsetid("", self.opset)]

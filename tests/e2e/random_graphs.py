@@ -68,7 +68,7 @@ def computed_size(g: GraphBuilder, depth: int = 2) -> Tensor:
     if op == "Neg":
         return g.op(op, a)
     if op == "Floor":
-        scale = g.constant(g.random.choice([0.5, 1.5, 2, 3]))
+        scale = g.constant(g.random.choice([0.5, 1.5, 2, 3]), np.float32)
         scaled = g.op(g.random.choice(["Mul", "Div"]), g.op("Cast", a, to=TensorProto.FLOAT), scale)
         return g.op("Cast", g.op(g.random.choice(["Floor", "Ceil"]), scaled), to=TensorProto.INT64)
     divides = op in ("Div", "Mod")
@@ -267,13 +267,20 @@ def arithmetic(g: GraphBuilder, x: Tensor) -> Tensor:
 @step(3)
 def cast_and_back(g: GraphBuilder, x: Tensor) -> Tensor:
     y = g.op("Cast", x, to=g.random.choice([TensorProto.FLOAT, TensorProto.DOUBLE]))
-    return g.op("CastLike", y, x) if g.opset >= 15 else g.op("Cast", y, to=TensorProto.FLOAT)
+    return g.op("CastLike", y, x) if g.opset >= 15 else g.op("Cast", y, to=g.element_type)
+
+
+def is_small(g: GraphBuilder, x: Tensor) -> Tensor:
+    """A comparison that no rounding of `x` can turn."""
+    margin = 100 * np.finfo(g.dtype).eps
+    require(all(np.all(np.abs(array - 0.3137) > margin) for array in x.arrays))
+    return g.op("Less", x, g.constant(0.3137))
 
 
 @step(4)
 def select(g: GraphBuilder, x: Tensor) -> Tensor:
     if g.chance(0.5):
-        condition = g.op("Less", x, g.constant(0.3137))
+        condition = is_small(g, x)
     elif g.chance(0.5):
         condition = g.op("Less", positions(g, read_size(g, x, any_axis(g, x))), computed_size(g))
     else:
@@ -285,14 +292,14 @@ def select(g: GraphBuilder, x: Tensor) -> Tensor:
 
 @step(3)
 def filled(g: GraphBuilder, x: Tensor) -> Tensor:
-    value = helper.make_tensor("fill", TensorProto.FLOAT, [1], [g.random.choice([0, 1, 2])])
+    value = helper.make_tensor("fill", g.element_type, [1], [g.random.choice([0, 1, 2])])
     fill = g.op("ConstantOfShape", g.op("Shape", g.random.choice([x, *g.pool])), value=value)
     return g.op(g.random.choice(["Add", "Mul", "Sub"]), *g.random.sample([x, fill], 2))
 
 
 @step(3)
 def scale_by_size(g: GraphBuilder, x: Tensor) -> Tensor:
-    return g.op("Mul", x, g.op("Cast", computed_size(g, 3), to=TensorProto.FLOAT))
+    return g.op("Mul", x, g.op("Cast", computed_size(g, 3), to=g.element_type))
 
 
 def is_never_empty(x: Tensor) -> bool:
@@ -340,7 +347,7 @@ def feed_forward(g: GraphBuilder, x: Tensor) -> Tensor:
 
 @step(6)
 def convolve(g: GraphBuilder, x: Tensor) -> Tensor:
-    require(x.rank in (3, 4) and is_never_empty(x))
+    require(x.rank in (3, 4) and all(all(size) for size in x.sizes[1:]))
     spatial = x.rank - 2
     kernel = g.random.choices([1, 2, 3], k=spatial)
     pads = [g.random.randrange(size) for size in kernel * 2]
@@ -348,8 +355,9 @@ def convolve(g: GraphBuilder, x: Tensor) -> Tensor:
     if g.chance(0.25):
         x = pad(g, x, [0, 0, *[1] * spatial] * 2)
     elif g.opset >= 11 and g.chance(0.25):
-        scales = g.constant([1, 1, *[g.random.choice([1, 2, 2, 1.5])] * spatial])
-        x = g.op("Resize", x, g.constant([]), scales)
+        scales = g.constant([1, 1, *[g.random.choice([1, 2, 2, 1.5])] * spatial], np.float32)
+        mode = g.random.choice(["nearest", "linear"])
+        x = g.op("Resize", x, g.constant([], np.float32), scales, mode=mode)
     op = g.random.choice(["Conv", "Conv", "ConvTranspose", "MaxPool", "AveragePool"])
     if op.endswith("Pool"):
         require(all(min(x.sizes[2 + axis]) >= kernel[axis] for axis in range(spatial)))
@@ -364,18 +372,42 @@ def convolve(g: GraphBuilder, x: Tensor) -> Tensor:
 
 
 @step(3)
+def convolve_in_parallel(g: GraphBuilder, x: Tensor) -> Tensor:
+    require(x.rank in (3, 4) and all(all(size) for size in x.sizes[1:]))
+    channels, spatial = x.fixed(1), x.rank - 2
+    group = g.random.choice([1, channels or 1])
+    total = x if g.chance(0.5) else None
+    for _ in range(2):
+        kernel = g.random.choices([1, 3], k=spatial)
+        weight = g.weights(channels, (channels or 0) // group, *kernel)
+        y = g.op("Conv", x, weight, group=group, pads=[size // 2 for size in kernel * 2])
+        total = g.op("Add", total, y) if total else y
+    assert total
+    return total
+
+
+@step(7)
 def normalize(g: GraphBuilder, x: Tensor) -> Tensor:
-    require(x.rank > 0 and is_never_empty(x))
-    axis = g.random.choice([x.rank - 1, any_axis(g, x)])
+    require(x.rank > 0)
+    last, other = x.rank - 1, any_axis(g, x) % x.rank
+    axes = g.random.choice([[last], [last], [other], list(range(other, x.rank))])
+    if g.chance(0.4):
+        x = g.op("Add", x, g.op("Add", g.op("Tanh", x), g.weights(x.fixed(-1) or 1)))
     if g.chance(0.6):
-        x = g.op("Sub", x, g.listed("ReduceMean", 18, x, axes=[axis]))
-    variance = g.listed("ReduceMean", 18, g.op("Pow", x, g.constant(2)), axes=[axis])
-    y = g.op("Div", x, g.op("Sqrt", g.op("Add", variance, g.constant(0.1))))
-    return g.op("Add", g.op("Mul", y, g.weights(x.fixed(-1) or 1)), constant_operand(g, y))
+        x = g.op("Sub", x, g.listed("ReduceMean", 18, x, axes=axes))
+    square = g.op("Pow", x, g.constant(2)) if g.chance(0.6) else g.op("Mul", x, x)
+    variance = g.listed("ReduceMean", 18, square, axes=axes)
+    root = g.op("Sqrt", g.op("Add", variance, g.constant(0.1)))
+    y = g.op("Div", x, root) if g.chance(0.6) else g.op("Mul", x, g.op("Reciprocal", root))
+    y = g.op("Mul", y, g.weights(x.fixed(-1) or 1))
+    return g.op("Add", y, g.weights(x.fixed(-1) or 1) if g.chance(0.5) else constant_operand(g, y))
 
 
-@step(2)
+@step(3)
 def gate(g: GraphBuilder, x: Tensor) -> Tensor:
+    if g.opset >= 11 and g.chance(0.3):
+        ramp = g.op("Clip", g.op("Add", x, g.constant(3)), g.constant(0), g.constant(6))
+        return g.op("Div", g.op("Mul", x, ramp), g.constant(g.random.choice([6, 5])))
     if g.chance(0.5):
         return g.op("Mul", x, g.op(g.random.choice(["Sigmoid", "HardSigmoid"]), x))
     erf = g.op("Erf", g.op("Div", x, g.constant(math.sqrt(2))))
@@ -384,7 +416,7 @@ def gate(g: GraphBuilder, x: Tensor) -> Tensor:
 
 @step(5)
 def attend(g: GraphBuilder, x: Tensor) -> Tensor:
-    require(x.rank == 3 and is_never_empty(x))
+    require(x.rank == 3)
     heads, head_size = g.random.choice([(1, 4), (2, 2), (2, 4)])
 
     def project(order: list[int]) -> Tensor:
@@ -416,8 +448,8 @@ def through_sequence(g: GraphBuilder, x: Tensor) -> Tensor:
 @step(1)
 def depend_on_data(g: GraphBuilder, x: Tensor) -> Tensor:
     require(x.rank > 0)
-    found = g.op("NonZero", g.op("Less", x, g.constant(0.3137)))
-    return g.op("Cast", found, to=TensorProto.FLOAT)
+    found = g.op("NonZero", is_small(g, x))
+    return g.op("Cast", found, to=g.element_type)
 
 
 def body_result(g: GraphBuilder, x: Tensor) -> Tensor:
@@ -482,9 +514,9 @@ def draft(g: GraphBuilder) -> tuple[onnx.ModelProto, list[Feeds]]:
     return g.finish(outputs or computed[-1:])
 
 
-def random_graph(seed: int) -> tuple[onnx.ModelProto, list[Feeds]]:
+def random_graph(seed: int, dtype: type = np.float32) -> tuple[onnx.ModelProto, list[Feeds]]:
     """A valid model, and feeds on which its dynamic axes are 1, more, and sometimes 0."""
     seeds = random.Random(seed)
     while True:
         with suppress(RejectedError):
-            return draft(GraphBuilder(seeds.getrandbits(32)))
+            return draft(GraphBuilder(seeds.getrandbits(32), dtype))

@@ -49,7 +49,8 @@ Outcome emit_gelu(const GatedForm& form, bool is_tanh, Patch& patch) {
 /// x / 2 * (1 + erf(x / sqrt(2))), or its approximation by tanh.
 Outcome fuse_gelu(const Node& gate, Patch& patch) {
   const bool is_tanh = gate.is("Tanh");
-  Outcome outcome;
+  Outcome outcome =
+      is_tanh ? no_match() : decline("other-form", "the Erf is no gate on its own argument");
   for (const GatedForm& form : gated_forms(gate)) {
     if (!slope_of(form.gated) || !slope_of(form.plain)) continue;
     const DType type = form.x->dtype;

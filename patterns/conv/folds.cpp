@@ -109,6 +109,10 @@ std::optional<int64_t> channel_axis(const Node& layer) {
 
 Outcome fold_batch_norm(const Node& norm, Patch& patch) {
   const Node* layer = private_layer(norm.input(0), norm);
+  if (!layer && produced_by(norm.input(0), Trait::PlainConv | Trait::PlainProduct) &&
+      !norm.input(0)->only_reader()) {
+    return decline("shared", "'{}' has other readers", norm.input(0)->name);
+  }
   if (!layer || channel_axis(*layer) != 1) return no_match();
   const auto affine = batch_norm_affine(norm);
   if (!affine) return decline("not-constant", "its statistics are not constants");

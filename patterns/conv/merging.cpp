@@ -19,10 +19,10 @@ bool is_dense_constant_conv(const Node& conv) {
 /// A Conv and the 1x1 Conv after it.
 Outcome merge_convolutions(const Node& second, Patch& patch) {
   const Node* first = private_producer(second.input(0), "Conv", second);
-  if (!first || !is_dense_constant_conv(*first) || !is_dense_constant_conv(second) ||
-      !ops::window_of(second)->is_pointwise()) {
+  if (!first || !is_dense_constant_conv(*first) || !is_dense_constant_conv(second))
     return no_match();
-  }
+  if (!ops::window_of(second)->is_pointwise())
+    return decline("not-pointwise", "it is no plain 1x1 Conv");
   const Tensor& taps = first->input(1)->constant;
   const Tensor& mix = second.input(1)->constant;
   const int64_t window = taps.size() / taps.dim(0);
@@ -59,10 +59,9 @@ const Value* emit_response(Patch& patch, const Value* weight, const Numbers& off
 Outcome input_affine_into_conv(const Node& conv, Patch& patch) {
   const Node* step = private_producer(conv.input(0), Trait::Adds | Trait::Scales, conv);
   const auto operation = step ? constant_operation(*step) : std::nullopt;
-  if (!operation || scaling_of(*step) || !is_dense_constant_conv(conv) ||
-      is_affine_step_of_norm(*step)) {
-    return no_match();
-  }
+  if (!operation || scaling_of(*step) || is_affine_step_of_norm(*step)) return no_match();
+  if (!is_dense_constant_conv(conv))
+    return decline("not-dense", "it has no constant weights in one group");
   const Value* weight = conv.input(1);
   const auto affine = affine_of(*step, 1);
   if (!affine || weight->dim(1) != std::ssize(affine->scale)) return no_match();

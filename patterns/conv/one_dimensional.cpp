@@ -36,7 +36,7 @@ Outcome convolve_one_row(const Node& conv, Patch& patch) {
       window->groups == 1 && inputs <= kMaxDenseChannels && outputs <= kMaxDenseChannels;
   if (!(is_depthwise && patch.target().prefers("depthwise-conv-as-2d")) &&
       !(is_narrow && patch.target().prefers("dense-conv-as-2d"))) {
-    return no_match();
+    return decline("no-faster", "{} runs it no faster", patch.target().name());
   }
   if (outputs % kBlock != 0 || inputs * window->groups % kBlock != 0) {
     return decline("part-blocks", "its channels do not fill blocks of {}", kBlock);

@@ -55,6 +55,11 @@ int64_t repeats_of(const Node& node) {
   return 0;
 }
 
+bool is_pointwise(const Node& conv) {
+  const auto window = ops::window_of(conv);
+  return window && window->is_pointwise() && conv.input(1)->constant;
+}
+
 bool is_plain_3x3(const Node& conv) {
   const Tensor& weight = conv.input(1)->constant;
   const auto window = ops::window_of(conv);
@@ -122,9 +127,11 @@ int64_t growth_by_summed_taps(const Value& weight, int64_t channels) {
 
 Outcome fuse_upsampling(const Node& conv, Patch& patch) {
   const Node* resize = private_producer(conv.input(0), Trait::Resizes, conv);
-  if (!resize || repeats_of(*resize) != 2 || !is_plain_3x3(conv)) {
-    return no_match();
+  if (!resize || is_pointwise(conv)) return no_match();
+  if (repeats_of(*resize) != 2) {
+    return decline("not-doubled", "{} does not just repeat each pixel twice", resize->label());
   }
+  if (!is_plain_3x3(conv)) return decline("other-window", "it is no plain, padded 3x3 Conv");
   const Tensor& weight = conv.input(1)->constant;
   if (weight.dim(1) < kMinChannels || weight.dim(0) == 0) {
     return decline("few-channels", "with under {} channels it would be no faster", kMinChannels);
@@ -138,11 +145,6 @@ Outcome fuse_upsampling(const Node& conv, Patch& patch) {
   const Value* x = resize->input(0);
   return patch.replace(conv.output(), prefers_conv ? emit_sub_pixel_conv(patch, conv, x)
                                                    : emit_conv_transpose(patch, conv, x));
-}
-
-bool is_pointwise(const Node& conv) {
-  const auto window = ops::window_of(conv);
-  return window && window->is_pointwise() && conv.input(1)->constant;
 }
 
 /// Whether each new pixel is a weighted mean of old ones of its own channel, and there are more.

@@ -162,7 +162,7 @@ Outcome lower_product(const Term& left, const Term& right, const Term& result, P
 
 Outcome lower_einsum(const Node& einsum, Patch& patch) {
   const auto equation = einsum.inputs().size() <= 2 ? parse_equation(einsum) : std::nullopt;
-  if (!equation) return no_match();
+  if (!equation) return decline("not-a-product", "it is no equation in one or two plain operands");
   const auto& [operands, result] = *equation;
   if (operands.size() == 1) {
     if (!std::ranges::is_permutation(operands[0].axes, result.axes)) return no_match();

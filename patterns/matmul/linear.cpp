@@ -52,12 +52,16 @@ Outcome merge_linear_layers(const Node& node, Patch& patch) {
 Outcome carry_bias_past_relu(const Node& add, Patch& patch) {
   // Where a unit is off, its bias is added and subtracted again, at a cost in precision.
   constexpr double kMaxBias = 4;
-  if (!patch.target().prefers("bias-past-relu") || patch.opset() < 8) return no_match();
   const auto second = linear_behind(*add.output());
-  const Node* relu = second ? private_producer(second->x, "Relu", *second->product) : nullptr;
+  const Node* relu = second ? produced_by(second->x, "Relu") : nullptr;
   const auto first = relu ? private_linear(relu->input(0), *relu) : std::nullopt;
+  if (!first || !first->bias || patch.opset() < 8) return no_match();
+  if (!private_producer(second->x, "Relu", *second->product))
+    return decline("shared", "'{}' has other readers", second->x->name);
   // With two axes, ONNX Runtime has one kernel for a Gemm and its activation.
-  if (!first || !first->bias || first->x->rank() < 3) return no_match();
+  if (first->x->rank() < 3 || !patch.target().prefers("bias-past-relu")) {
+    return decline("no-faster", "{} runs it no faster", patch.target().name());
+  }
   const auto is_small = [](double bias) { return std::abs(bias) <= kMaxBias; };
   if (!std::ranges::all_of(first->bias->constant.to_doubles(), is_small)) {
     return decline("large-offset", "so large a bias would round the other terms");
@@ -103,9 +107,8 @@ Outcome merge_value_and_output(const Node& node, Patch& patch) {
   const auto output = linear_behind(*node.output());
   const Node* mix =
       output ? private_producer(output->x, "MatMul|com.microsoft.Attention", node) : nullptr;
-  if (!mix || !can_multiply_out(*output->weight) || output->outputs() > output->inputs()) {
-    return no_match();
-  }
+  if (!mix || !can_multiply_out(*output->weight)) return no_match();
+  if (output->outputs() > output->inputs()) return decline("wider", "the values would be wider");
   if (mix->is("MatMul")) {
     const auto values = private_linear(mix->input(1), *mix);
     if (!values || values->x->rank() < 2) return no_match();
@@ -115,8 +118,10 @@ Outcome merge_value_and_output(const Node& node, Patch& patch) {
     return patch.replace(node.output(), patch.add("MatMul", {mix->input(0), merged}));
   }
   const Value* weight = mix->input(1);
-  if (mix->int_attr("num_heads", 0) != 1 || mix->outputs().size() != 1 || mix->input(4) ||
-      !weight->constant || !mix->input(2) || !mix->input(2)->constant) {
+  if (mix->int_attr("num_heads", 0) != 1)
+    return decline("several-heads", "each head has its own values");
+  if (mix->outputs().size() != 1 || mix->input(4) || !weight->constant || !mix->input(2) ||
+      !mix->input(2)->constant) {
     return no_match();
   }
   if (!fits(cost_of_copy(*weight), patch)) return too_large(cost_of_copy(*weight));
@@ -156,8 +161,11 @@ Outcome scale_into_later_weight(const Node& layer, Patch& patch) {
   const Value* weight = layer.input(1);
   if (!scaling || !weight->constant || !can_multiply_out(*weight)) return no_match();
   // The factor may be the 0.5 of a spelled-out Gelu, by which a runtime recognises that.
-  if ((scaling->factor == 0.5 && produced_by(scaling->x, "Mul")) || is_affine_step_of_norm(*scale))
-    return no_match();
+  if ((scaling->factor == 0.5 && produced_by(scaling->x, "Mul")) ||
+      is_affine_step_of_norm(*scale)) {
+    return decline("part-of-pattern",
+                   "runtimes recognise a Gelu or a normalization by this factor");
+  }
   if (!fits(cost_of_copy(*weight), patch)) return too_large(cost_of_copy(*weight));
   Inputs inputs = inputs_of(layer);
   inputs[0] = scaling->x;

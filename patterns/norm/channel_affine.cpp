@@ -21,8 +21,7 @@ Outcome fuse_channel_affine(const Node& add, Patch& patch) {
   // The variance and epsilon add up to exactly 1, and cuDNN refuses an epsilon of 0.
   constexpr double kEpsilon = 0x1p-10;
   const auto shifted = constant_operation(add);
-  if (!shifted || !patch.target().prefers("batch-norm-for-affine") || patch.opset() < 9)
-    return no_match();
+  if (!shifted || patch.opset() < 9) return no_match();
   const Node* mul = private_producer(shifted->x, "Mul", add);
   const auto scaled = mul ? constant_operation(*mul) : std::nullopt;
   const Value* x = scaled ? scaled->x : shifted->x;
@@ -31,10 +30,13 @@ Outcome fuse_channel_affine(const Node& add, Patch& patch) {
       !(saves_a_pass || (x->producer() && feeds_blocked_layer(*add.output())))) {
     return no_match();
   }
+  if (!patch.target().prefers("batch-norm-for-affine")) {
+    return decline("no-faster", "{} runs it no faster", patch.target().name());
+  }
   const auto shift = per_channel(*shifted->constant, *x, 1);
-  if (!shift) return no_match();
-  const auto scale = scaled ? per_channel(*scaled->constant, *x, 1) : Numbers(shift->size(), 1);
-  if (!scale) return no_match();
+  const auto scale =
+      scaled ? per_channel(*scaled->constant, *x, 1) : Numbers(shift ? shift->size() : 0, 1);
+  if (!scale || !shift) return decline("not-per-channel", "a constant varies within a channel");
 
   const int64_t channels = std::ssize(*scale);
   const int64_t growth = 4 * byte_size(x->dtype, channels);

@@ -37,6 +37,12 @@ std::optional<Outcome> obstacle(const SpelledNorm& norm, const Patch& patch) {
   return std::nullopt;
 }
 
+Outcome no_quotient(const Node& root, bool is_centred) {
+  const auto statistic = match_statistic(root);
+  if (!statistic || statistic->is_centred != is_centred) return no_match();
+  return decline("no-quotient", "this root does other than divide '{}'", statistic->x->name);
+}
+
 Outcome needs_newer_opset(const Patch& patch) {
   return decline(patch.target().prefers("newer-opset") ? "needs-opset-17" : "opset-too-old",
                  "LayerNormalization needs opset 17, and the model has {}", patch.opset())
@@ -104,9 +110,9 @@ bool is_centred_float_image(const SpelledNorm& norm) {
 /// Each channel over all its positions, of which there is no fixed number.
 Outcome fuse_instance_norm(const Node& root, Patch& patch) {
   const auto norm = match_norm(root);
-  if (!norm || !is_centred_float_image(*norm) || !norm->is_over_last_axes() || norm->sizes() ||
-      norm->x->rank() != 2 + std::ssize(norm->axes)) {
-    return no_match();
+  if (!norm || !norm->is_centred || !norm->is_over_last_axes() || norm->sizes()) return no_match();
+  if (!is_centred_float_image(*norm) || norm->x->rank() != 2 + std::ssize(norm->axes)) {
+    return decline("no-instances", "it does not cover each of a fixed number of float32 channels");
   }
   const Value* x = norm->x;
   const Dim positions = product(std::span(*x->shape).subspan(2));
@@ -151,7 +157,8 @@ Outcome fuse_over_channels(const SpelledNorm& norm, const Node& root, Patch& pat
 
 Outcome fuse_layer_norm(const Node& root, bool is_fused_on_loading, Patch& patch) {
   const auto norm = match_norm(root);
-  if (!norm || !norm->is_centred) return no_match();
+  if (!norm) return no_quotient(root, true);
+  if (!norm->is_centred) return no_match();
   if (is_centred_float_image(*norm) && norm->axes == Ints{1 - norm->x->rank()}) {
     return fuse_over_channels(*norm, root, patch);
   }
@@ -200,15 +207,19 @@ Outcome emit_div_form(const SpelledNorm& norm, Patch& patch) {
 
 Outcome fuse_rms_norm(const Node& root, Patch& patch) {
   const auto norm = match_norm(root);
-  if (!norm || norm->is_centred) return no_match();
+  if (!norm) return no_quotient(root, false);
+  if (norm->is_centred) return no_match();
   if (patch.opset() >= 23) {
     if (auto reason = obstacle(*norm, patch)) return *reason;
     return emit_standard("RMSNormalization", emit_cast(patch, norm->x, norm->result->dtype), *norm,
                          patch);
   }
-  if (!norm->quotient || norm->gain != 1 || norm->axes != Ints{-1} || !survives_fusing(*norm) ||
-      is_div_form(*norm, root)) {
+  if (!norm->quotient || norm->gain != 1 || norm->axes != Ints{-1} || is_div_form(*norm, root)) {
     return no_match();
+  }
+  if (!survives_fusing(*norm)) {
+    return decline("runtime-would-fail",
+                   "ONNX Runtime fuses only rows of a fixed size, with a scale for each feature");
   }
   return emit_div_form(*norm, patch);
 }

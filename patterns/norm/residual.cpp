@@ -152,14 +152,16 @@ Outcome sum_residual(const Node& root, Patch& patch) {
     x = norm->x;
   }
   const Node* add = produced_by(x, "Add");
-  if (!add || &add->graph() != &root.graph() || x->dtype != DType::Float || x->rank() != 3 ||
-      patch.opset() < 8 || !patch.target().prefers("sum-before-norm")) {
-    return no_match();
+  if (!add || &add->graph() != &root.graph()) return no_match();
+  if (x->dtype != DType::Float || x->rank() != 3 || patch.opset() < 8 ||
+      !patch.target().prefers("sum-before-norm")) {
+    return decline("no-faster", "a Sum is only faster on a CPU, for float32 with three axes");
   }
   const bool is_wide = provably_le(kMinWidth, x->dim(-1));
   const bool stays_unfused =
       root.is("LayerNormalization") && !x->only_reader() && !patch.target().allows(kSkipLargeMean);
-  if (!is_wide && !stays_unfused) return no_match();
+  if (!is_wide && !stays_unfused)
+    return decline("narrow", "fewer nodes count for more at this width");
   for (const Value* operand : add->inputs()) {
     const auto biased = private_bias(operand, *add);
     if (!biased) continue;

@@ -224,13 +224,17 @@ std::optional<Ints> SpelledNorm::sizes() const {
   return constants_of(std::span(*x->shape).last(axes.size()));
 }
 
-std::optional<SpelledNorm> match_norm(const Node& root) {
+std::optional<SpelledNorm> match_statistic(const Node& root) {
   const auto exponent = exponent_of(root);
   if (!exponent || std::abs(*exponent) != 0.5) return std::nullopt;
   auto norm = radicand_behind(root.input(0));
-  if (!norm || !is_plain_float(norm->x->dtype)) return std::nullopt;
+  return norm && is_plain_float(norm->x->dtype) ? norm : std::nullopt;
+}
 
-  const Value* inverse = *exponent < 0 ? root.output() : reciprocal_after(root.output());
+std::optional<SpelledNorm> match_norm(const Node& root) {
+  auto norm = match_statistic(root);
+  if (!norm) return std::nullopt;
+  const Value* inverse = exponent_of(root) < 0 ? root.output() : reciprocal_after(root.output());
   if (inverse) {
     // A norm over the only axis has an input that looks like a parameter.
     const Node* reader = private_reader(*inverse, "Mul");

@@ -35,6 +35,8 @@ struct SpelledNorm {
 };
 
 std::optional<SpelledNorm> match_norm(const Node& root);
+/// The first half of that: what `root` takes the root of, whatever then reads it.
+std::optional<SpelledNorm> match_statistic(const Node& root);
 
 /// The norm's scale, gain included, and its shift, each with the norm's sizes(). The shift may be
 /// null; the scale is null only if it overflows.

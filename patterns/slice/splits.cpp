@@ -35,7 +35,8 @@ Outcome split_once(const Node& first, Patch& patch) {
   const Value* source = section->source;
   const int64_t axis = section->axis;
   const auto own = piece_of(first, source, axis);
-  if (!own || !source->dim(axis).is_constant() || source->constant) return no_match();
+  if (!source->dim(axis).is_constant() || source->constant) return no_match();
+  if (!own) return decline("needs-squeeze", "the part would need a Squeeze of its own");
 
   std::vector<Piece> others;
   for (const Use& use : source->uses()) {
@@ -49,7 +50,9 @@ Outcome split_once(const Node& first, Patch& patch) {
   for (const Piece& piece : others) {
     if (piece.begin == pieces.back().end) pieces.push_back(piece);
   }
-  if (pieces.size() < 2 || source->dim(axis) != pieces.back().end) return no_match();
+  if (pieces.size() < 2 || source->dim(axis) != pieces.back().end) {
+    return decline("not-covered", "the parts do not cover the axis end to end");
+  }
 
   Ints sizes;
   for (const Piece& piece : pieces) sizes.push_back(piece.end - piece.begin);

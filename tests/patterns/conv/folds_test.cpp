@@ -42,7 +42,7 @@ TEST_CASE("fold-batch-norm", "[conv]") {
     {.what = "the product is read twice", .inputs = "float[n,4] x, float[4,4] w_",
      .body = kStatistics
      + "c = Gemm(x, w_)  "
-     + kNorm, .ops = kUnchanged, .outputs = "float[] y, float[] c"},
+     + kNorm, .ops = kUnchanged, .declined = "shared", .outputs = "float[] y, float[] c"},
     {.what = "no room to copy a shared weight", .inputs = "float[n,400] x, float[400,4] w_",
      .body = kStatistics
      + "d = Gemm(x, w_, one)  c = Gemm(x, w_)  "

@@ -23,7 +23,7 @@ TEST_CASE("einsum", "[matmul]") {
     {"a permutation", "float[n,3] a",
      "y = Einsum<equation=\"ij->ji\">(a)", "Transpose"},
     {"a diagonal", "float[3,3] a, float[3,3] b",
-     "y = Einsum<equation=\"ii,ij->j\">(a, b)", kUnchanged},
+     "y = Einsum<equation=\"ii,ij->j\">(a, b)", kUnchanged, "not-a-product"},
     {"a sum within one operand", "float[2,3] a, float[3,4] b",
      "y = Einsum<equation=\"ij,jk->k\">(a, b)", kUnchanged, "not-a-product"},
     {.what = "a summed axis of size 1", .inputs = "float[2,1] a, float[3,4] b",

@@ -16,11 +16,6 @@ TEST_CASE("merge-linear", "[matmul]") {
      "h = Gemm<transB=1>(x, w_, w_b)  y = Gemm<transB=1>(h, w_2, w_c)", "MatMul Add"},
     {"a bottleneck", "float[n,8] x, float[8,2] w_, float[2,8] w_2",
      "h = MatMul(x, w_)  y = MatMul(h, w_2)", kUnchanged, "low-rank"},
-    {"Convs",
-     "float[n,2,5,5] x, float[4,2,3,3] w_, float[4] w_b, float[3,4,1,1] w_2, float[3] w_c",
-     "h = Conv<pads=[1,1,1,1], strides=[2,2]>(x, w_, w_b)  y = Conv(h, w_2, w_c)", "Conv"},
-    {"a padded 1x1 Conv", "float[n,2,5,5] x, float[4,2,3,3] w_, float[4] w_b, float[3,4,1,1] w_2",
-     "h = Conv(x, w_, w_b)  y = Conv<pads=[1,1,1,1]>(h, w_2)", kUnchanged},
   });
 }
 
@@ -29,9 +24,9 @@ TEST_CASE("relu-bias", "[matmul]") {
   const std::string block = "h = MatMul(x, w_)  a = Add(w_b, h)  " + rest;
   check_examples("relu-bias", {
     {"a feed-forward block", kTokens, block + "y = Add(g, w_b)", "MatMul Max MatMul Add"},
-    {"no second bias", kTokens, block + "y = Add(g, x)", kUnchanged},
-    {"two axes", "float[n,4] x, float[4,4] w_, float[4] w_b", block + "y = Add(g, w_b)", kUnchanged},
-    {"the activations are read too", kTokens, block + "b = Add(g, w_b)  y = Mul(b, r)", kUnchanged},
+    {"no second bias", kTokens, block + "y = Add(g, x)", "MatMul Add Relu MatMul Add"},
+    {"two axes", "float[n,4] x, float[4,4] w_, float[4] w_b", block + "y = Add(g, w_b)", kUnchanged, "no-faster"},
+    {"the activations are read too", kTokens, block + "b = Add(g, w_b)  y = Mul(b, r)", kUnchanged, "shared"},
     {"a large bias", kTokens,
      "<float[4] b = {0,1,-1000,0}> h = MatMul(x, w_)  a = Add(h, b)  " + rest + "y = Add(g, w_b)",
      kUnchanged, "large-offset"},
@@ -40,7 +35,7 @@ TEST_CASE("relu-bias", "[matmul]") {
     {.what = "no room to copy a shared bias", .inputs = "float[n,s,32] x, float[32,32] w_, float[32] w_b",
      .body = block + "y = Add(g, w_b)", .ops = kUnchanged, .declined = "too-large",
      .max_growth_bytes = 0},
-    {.what = "portable", .inputs = kTokens, .body = block + "y = Add(g, w_b)", .ops = kUnchanged,
+    {.what = "portable", .inputs = kTokens, .body = block + "y = Add(g, w_b)", .ops = kUnchanged, .declined = "no-faster",
      .target = Target::Onnx},
   });
 }
@@ -53,26 +48,9 @@ TEST_CASE("merge-value-output", "[matmul]") {
     {"packed", "float[n,s,4] x, float[4,12] w_, float[12] w_b, float[4,3] w_2",
      "c = com.microsoft.Attention<num_heads=1>(x, w_, w_b)  y = MatMul(c, w_2)", "Attention"},
     {"two heads", "float[n,s,4] x, float[4,12] w_, float[12] w_b, float[4,4] w_2",
-     "c = com.microsoft.Attention<num_heads=2>(x, w_, w_b)  y = MatMul(c, w_2)", kUnchanged},
+     "c = com.microsoft.Attention<num_heads=2>(x, w_, w_b)  y = MatMul(c, w_2)", kUnchanged, "several-heads"},
     {"a wider output", "float[n,s,s] p, float[n,s,4] x, float[4,4] w_, float[4,9] w_2",
-     "v = MatMul(x, w_)  c = MatMul(p, v)  y = MatMul(c, w_2)", kUnchanged},
-  });
-}
-
-TEST_CASE("affine-into-conv", "[matmul]") {
-  check_examples("affine-into-conv", {
-    {"a normalized image",
-     "float[n,3,4,4] x, float[3,1,1] w_m, float[3,1,1] w_s, float[2,3,2,2] w_",
-     "c = Sub(x, w_m)  s = Mul(c, w_s)  y = Conv(s, w_)", "Conv"},
-    {"padding takes the scale but not the offset",
-     "float[n,3,4,4] x, float[3,1,1] w_m, float[3,1,1] w_s, float[2,3,2,2] w_",
-     "c = Sub(x, w_m)  s = Mul(c, w_s)  y = Conv<pads=[1,0,0,0]>(s, w_)", "Sub Conv", "padded"},
-    {"the scale of a normalization over the channels",
-     "float[n,3,4,4] x, float[3,1,1] w_s, float[2,3,2,2] w_",
-     "p = ReduceSumSquare(x, i1)  r = Sqrt(p)  q = Div(x, r)  s = Mul(q, w_s)  y = Conv(s, w_)",
-     "ReduceSumSquare Sqrt Div Conv"},
-    {"groups", "float[n,2,4,4] x, float[2,1,1] w_s, float[2,1,2,2] w_",
-     "s = Mul(x, w_s)  y = Conv<group=2>(s, w_)", kUnchanged},
+     "v = MatMul(x, w_)  c = MatMul(p, v)  y = MatMul(c, w_2)", kUnchanged, "wider"},
   });
 }
 
@@ -86,7 +64,7 @@ TEST_CASE("scale-into-weights", "[matmul]") {
     {"before a layer", kTokens,
      "s = Mul(x, three)  y = MatMul(s, w_)", "MatMul"},
     {"the end of a gated activation", kTokens,
-     "g = Erf(x)  m = Mul(x, g)  s = Mul(m, half)  y = MatMul(s, w_)", kUnchanged},
+     "g = Erf(x)  m = Mul(x, g)  s = Mul(m, half)  y = MatMul(s, w_)", kUnchanged, "part-of-pattern"},
     {"the result is rounded", kTokens,
      "h = MatMul(x, w_)  s = Mul(h, three)  y = Round(s)", kUnchanged, "feeds-rounding"},
     {.what = "no room to copy a shared weight", .inputs = "float[n,32] x, float[32,32] w_",

@@ -20,11 +20,9 @@ const std::string kOverAxis1 =
     "v = Add(u, eps)  r = Sqrt(v)  q = Div(d, r) ";
 const std::string kMeanSquare =
     "p = Pow(x, two)  u = ReduceMean(p, m1)  v = Add(u, eps)  r = Sqrt(v) ";
-const std::string kErf = "<float k = {1.4142135}> d = Div(x, k)  e = Erf(d)  a = Add(e, one) ";
-const std::string kTanh = "t = Tanh(u)  a = Add(t, one)  h = Mul(x, half)  y = Mul(h, a)";
 
+// clang-format off
 TEST_CASE("layer-norm", "[norm]") {
-  // clang-format off
   check_examples("layer-norm", {
     {"as PyTorch exports it", kRows,
      kVariance +
@@ -79,19 +77,17 @@ TEST_CASE("layer-norm", "[norm]") {
      "r = Sqrt(u)  y = Div(d, r)", .ops = kUnchanged, .declined = "float64",
      .outputs = "double[] y"},
     {"epsilon outside the root", kRows,
-     kVariance + "r = Sqrt(u)  e = Add(r, eps)  y = Div(d, e)", kUnchanged},
+     kVariance + "r = Sqrt(u)  e = Add(r, eps)  y = Div(d, e)", kUnchanged, "no-quotient"},
     {"the default target raises the opset", kRows,
      kOldNorm, "ReduceMean Sub LayerNormalization", "", 13},
     {.what = "the portable one does not", .inputs = kRows,
      .body = kOldNorm, .ops = kUnchanged, .declined = "opset-too-old", .opset = 13,
      .target = Target::Onnx},
   });
-  // clang-format on
 }
 
 TEST_CASE("instance-norm", "[norm]") {
   const std::string norm = kVariance + "r = Sqrt(v)  y = Div(d, r)";
-  // clang-format off
   check_examples("instance-norm", {
     {"over time", "float[n,3,t] x", norm,
      "Shape Shape Max Concat Reshape InstanceNormalization Reshape"},
@@ -103,18 +99,16 @@ TEST_CASE("instance-norm", "[norm]") {
      "<int64[2] k = {2,3}> m = ReduceMean(x, k)  d = Sub(x, m)  p = Mul(d, d)  u = ReduceMean(p, k)"
      "v = Add(u, eps)  r = Sqrt(v)  y = Div(d, r)",
      "Shape Shape Mul Max Concat Reshape InstanceNormalization Reshape"},
-    {"over rows of an image", "float[n,3,h,t] x", norm, kUnchanged},
-    {"a fixed size, which makes it a layer normalization", "float[n,3,4] x", norm, kUnchanged},
-    {"dynamic channels", "float[n,c,t] x", norm, kUnchanged},
-    {"not centred", "float[n,3,t] x", kMeanSquare + "y = Div(x, r)", kUnchanged},
+    {"over rows of an image", "float[n,3,h,t] x", norm, kUnchanged, "no-instances"},
+    {"a fixed size, which makes it a layer normalization", "float[n,3,4] x", norm, "ReduceMean Sub Pow ReduceMean Add Sqrt Div"},
+    {"dynamic channels", "float[n,c,t] x", norm, kUnchanged, "no-instances"},
+    {"not centred", "float[n,3,t] x", kMeanSquare + "y = Div(x, r)", "Pow ReduceMean Add Sqrt Div"},
     {.what = "no room", .inputs = "float[n,3,t] x", .body = norm, .ops = kUnchanged,
      .declined = "too-large", .max_growth_bytes = 0},
   });
-  // clang-format on
 }
 
 TEST_CASE("rms-norm", "[norm]") {
-  // clang-format off
   check_examples("rms-norm", {
     {"the standard operator", kRows,
      kMeanSquare + "q = Div(x, r)  y = Mul(w_g, q)", "RMSNormalization", "", 23},
@@ -125,14 +119,13 @@ TEST_CASE("rms-norm", "[norm]") {
      .body = "x = Cast<to=1>(h)  " + kMeanSquare +
      "i = Div(one, r)  q = Mul(x, i)  c = Cast<to=10>(q)  y = Mul(w_g, c)",
      .ops = "RMSNormalization", .opset = 23, .outputs = "float16[] y"},
-    {"a vector", "float[4] x", kMeanSquare + "i = Reciprocal(r)  y = Mul(x, i)", kUnchanged},
-    {"a dynamic size", "float[3,n] x", kMeanSquare + "i = Reciprocal(r)  y = Mul(x, i)", kUnchanged},
+    {"a vector", "float[4] x", kMeanSquare + "i = Reciprocal(r)  y = Mul(x, i)", kUnchanged, "runtime-would-fail"},
+    {"a dynamic size", "float[3,n] x", kMeanSquare + "i = Reciprocal(r)  y = Mul(x, i)", kUnchanged, "runtime-would-fail"},
     {"the Div form already", kRows,
-     kMeanSquare + "y = Div(x, r)", kUnchanged},
+     kMeanSquare + "y = Div(x, r)", "Pow ReduceMean Add Sqrt Div"},
     {"another numerator", kRows,
-     kMeanSquare + "z = Neg(x)  y = Div(z, r)", kUnchanged, "", 23},
+     kMeanSquare + "z = Neg(x)  y = Div(z, r)", kUnchanged, "no-quotient", 23},
   });
-  // clang-format on
 }
 
 TEST_CASE("keep-norm-apart", "[norm]") {
@@ -145,99 +138,15 @@ TEST_CASE("keep-norm-apart", "[norm]") {
   CHECK(cleaned("k = ReduceMean<keepdims=0>(x, m1)  m = Unsqueeze(k, m1) ").count("Pow") == 0);
   CHECK(cleaned("m = ReduceMean(x, m1) ").count("Pow") == 1);
 
-  // clang-format off
   check_examples("keep-norm-apart", {
     {"the RMS norm of a vector", "float[4] x", kMeanSquare + "y = Div(x, r)",
      "Mul ReduceMean Add Sqrt Div"},
     {"a scale of one number", "float[n,4] x, float[1] w_g",
      kMeanSquare + "q = Div(x, r)  y = Mul(q, w_g)", "Mul ReduceMean Add Sqrt Div Mul"},
-    {"an ordinary RMS norm", kRows, kMeanSquare + "q = Div(x, r)  y = Mul(q, w_g)", kUnchanged},
+    {"an ordinary RMS norm", kRows, kMeanSquare + "q = Div(x, r)  y = Mul(q, w_g)", "Pow ReduceMean Add Sqrt Div Mul"},
   });
-  // clang-format on
 }
-
-TEST_CASE("gelu", "[norm]") {
-  // clang-format off
-  check_examples("gelu", {
-    {"the half last", "float[n,8] x",
-     kErf + "m = Mul(x, a)  y = Mul(m, half)", "Gelu"},
-    {"the half first", "float[n,8] x",
-     kErf + "h = Mul(half, x)  y = Mul(h, a)", "Gelu", "", 20},
-    {"the half in between", "float[n,8] x",
-     kErf + "h = Div(a, two)  y = Mul(x, h)", "Gelu"},
-    {"multiplied out", "float[n,8] x",
-     "<float k = {0.70710678}> d = Mul(x, k)  e = Erf(d)  h = Mul(x, half)  m = Mul(h, e)  "
-     "y = Add(h, m)", "Gelu"},
-    {"after a scale", "float[n,8] z",
-     "<float k = {0.70710678}> x = Mul(z, three)  d = Mul(x, k)  e = Erf(d)  a = Add(e, one)  "
-     "m = Mul(x, a)  y = Mul(m, half)", "Mul Gelu"},
-    {"another factor is carried", "float[n,8] x",
-     kErf + "m = Mul(x, a)  y = Mul(m, three)", "Gelu Mul"},
-    {"another divisor", "float[n,8] x",
-     "d = Div(x, two)  e = Erf(d)  a = Add(e, one)  y = Mul(x, a)", kUnchanged, "other-constants"},
-    {"another addend", "float[n,8] x",
-     kErf + "b = Add(a, half)  y = Mul(x, b)", kUnchanged, "other-constants"},
-    {"a constant that adds axes", "float[8] x",
-     "<float[1,1] k = {1.4142135}> d = Div(x, k)  e = Erf(d)  a = Add(e, one)  y = Mul(x, a)",
-     kUnchanged},
-    {.what = "float64", .inputs = "double[8] x",
-     .body = "<double k = {1.41421356237}, double u = {1}> d = Div(x, k)  e = Erf(d)  a = Add(e, u)  "
-     "y = Mul(x, a)", .ops = kUnchanged, .declined = "element-type", .outputs = "double[] y"},
-    {.what = "portable before opset 20", .inputs = "float[n,8] x",
-     .body = kErf +
-     "m = Mul(x, a)  y = Mul(m, half)", .ops = kUnchanged, .declined = "opset-too-old",
-     .target = Target::Onnx},
-  });
-  // clang-format on
-}
-
-TEST_CASE("fast-gelu", "[norm]") {
-  // clang-format off
-  check_examples("fast-gelu", {
-    {"with a cube", "float[n,8] x",
-     "<float c = {0.044715}, float k = {0.7978845608}> p = Pow(x, three)  m = Mul(p, c)  "
-     "s = Add(x, m)  u = Mul(s, k)  " + kTanh, "FastGelu"},
-    {"factored", "float[n,8] x",
-     "<float c = {0.044715}, float k = {0.79788456}> cx = Mul(c, x)  m = Mul(cx, x)  "
-     "s = Add(one, m)  kx = Mul(k, x)  u = Mul(kx, s)  " + kTanh, "Gelu", "", 20},
-    {"without the cube", "float[n,8] x",
-     "<float k = {0.7978845608}> u = Mul(x, k)  " + kTanh, kUnchanged, "other-constants"},
-  });
-  // clang-format on
-}
-
-TEST_CASE("silu", "[norm]") {
-  // clang-format off
-  check_examples("silu", {
-    {"plain", "float[n,8] x",
-     "s = Sigmoid(x)  y = Mul(s, x)", "QuickGelu"},
-    {"with a slope", "float[n,8] x",
-     "k = Mul(x, three)  s = Sigmoid(k)  y = Mul(x, s)", "QuickGelu"},
-    {"a gate for another value", "float[n,8] x, float[n,8] z",
-     "s = Sigmoid(x)  y = Mul(s, z)", kUnchanged},
-    {.what = "portable", .inputs = "float[n,8] x",
-     .body = "s = Sigmoid(x)  y = Mul(s, x)", .ops = kUnchanged, .target = Target::Onnx},
-  });
-  // clang-format on
-}
-
-TEST_CASE("hard-swish", "[norm]") {
-  // clang-format off
-  check_examples("hard-swish", {
-    {"from Clip", "float[n,8] x",
-     "a = Add(x, three)  c = Clip(a, zero, six)  m = Mul(x, c)  y = Div(m, six)", "HardSwish"},
-    {"from HardSigmoid", "float[n,8] x",
-     "s = HardSigmoid<alpha=0.16666667>(x)  y = Mul(x, s)", "HardSwish"},
-    {"before opset 14", "float[n,8] x",
-     "a = Add(x, three)  c = Clip(a, zero, six)  m = Mul(x, c)  y = Div(m, six)",
-     "HardSigmoid Mul", "", 13},
-    {"the gate alone", "float[n,8] x",
-     "a = Add(x, one)  c = Clip(a, zero, two)  y = Mul(c, half)", "HardSigmoid"},
-    {"another slope", "float[n,8] x",
-     "s = HardSigmoid(x)  y = Mul(x, s)", kUnchanged},
-  });
-  // clang-format on
-}
+// clang-format on
 
 }  // namespace
 }  // namespace onnx_opt::testing

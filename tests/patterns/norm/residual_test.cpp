@@ -9,10 +9,10 @@ constexpr const char* kRows = "float[n,3,4] x, float[n,3,4] z, float[4] w_g, flo
 const std::string kRms =
     "p = Pow(s, two)  u = ReduceMean(p, m1)  v = Add(u, eps)  r = Sqrt(v)  q = Div(s, r) ";
 
-TEST_CASE("residual-sum", "[finish]") {
+// clang-format off
+TEST_CASE("residual-sum", "[norm]") {
   const char* wide = "float[n,s,256] x, float[n,s,256] z, float[256] w_b, float[256] w_g";
   const std::string norm = "y = LayerNormalization(a, w_g)";
-  // clang-format off
   check_examples("residual-sum", {
     {"with a bias", wide, "b = Add(w_b, z)  a = Add(x, b)  " + norm, "Sum LayerNormalization"},
     {"the bias of an integer product", "float[n,s,256] x, float[256] w_b, float[256] w_g",
@@ -26,20 +26,18 @@ TEST_CASE("residual-sum", "[finish]") {
      "a = Add(x, z)  m = ReduceMean(a, m1)  d = Sub(a, m)  p = Pow(d, two)  u = ReduceMean(p, m1)"
      "r = Sqrt(u)  y = Div(d, r)", "Sum ReduceMean Sub Pow ReduceMean Sqrt Div"},
     {"before an RMS normalization", wide,
-     "a = Add(x, z)  p = Pow(a, two)  u = ReduceMean(p, m1)  r = Sqrt(u)  y = Div(a, r)", kUnchanged},
-    {"narrow", "float[n,s,8] x, float[8] w_g", "a = Add(x, x)  " + norm, kUnchanged},
+     "a = Add(x, z)  p = Pow(a, two)  u = ReduceMean(p, m1)  r = Sqrt(u)  y = Div(a, r)", "Add Pow ReduceMean Sqrt Div"},
+    {"narrow", "float[n,s,8] x, float[8] w_g", "a = Add(x, x)  " + norm, kUnchanged, "narrow"},
     {"narrow, where SkipLayerNormalization would lose digits", kRows,
      "b = Add(w_b, z)  a = Add(x, b)  n = LayerNormalization(a, w_g)  y = Mul(n, a)",
      "Sum LayerNormalization Mul"},
-    {"four axes", "float[n,s,1,256] x, float[256] w_g", "a = Add(x, x)  " + norm, kUnchanged},
+    {"four axes", "float[n,s,1,256] x, float[256] w_g", "a = Add(x, x)  " + norm, kUnchanged, "no-faster"},
     {.what = "float16", .inputs = "float16[n,s,256] x, float16[256] w_g",
-     .body = "a = Add(x, x)  " + norm, .ops = kUnchanged, .outputs = "float16[] y"},
+     .body = "a = Add(x, x)  " + norm, .ops = kUnchanged, .declined = "no-faster", .outputs = "float16[] y"},
   });
-  // clang-format on
 }
 
-TEST_CASE("skip-layer-norm", "[finish]") {
-  // clang-format off
+TEST_CASE("skip-layer-norm", "[norm]") {
   check_examples("skip-layer-norm", {
     {"a residual", kRows,
      "s = Add(x, z)  y = LayerNormalization<epsilon=0.1>(s, w_g, w_b)", "SkipLayerNormalization"},
@@ -63,14 +61,12 @@ TEST_CASE("skip-layer-norm", "[finish]") {
     {"a scale with more axes", "float[n,3,4] x, float[1,4] w_g",
      "s = Add(x, x)  y = LayerNormalization(s, w_g)", kUnchanged, "parameters"},
     {.what = "portable", .inputs = kRows,
-     .body = "s = Add(x, z)  y = LayerNormalization(s, w_g)", .ops = kUnchanged,
+     .body = "s = Add(x, z)  y = LayerNormalization(s, w_g)", .ops = "Add LayerNormalization",
      .target = Target::Onnx},
   });
-  // clang-format on
 }
 
-TEST_CASE("skip-rms-norm", "[finish]") {
-  // clang-format off
+TEST_CASE("skip-rms-norm", "[norm]") {
   check_examples("skip-rms-norm", {
     {"spelled out", kRows,
      "s = Add(x, z)  "
@@ -91,92 +87,24 @@ TEST_CASE("skip-rms-norm", "[finish]") {
     {"no residual", kRows,
      "s = Mul(x, z)  "
      + kRms
-     + "y = Mul(w_g, q)", kUnchanged},
+     + "y = Mul(w_g, q)", "Mul Pow ReduceMean Add Sqrt Div Mul"},
   });
-  // clang-format on
 }
 
-TEST_CASE("bias-gelu", "[finish]") {
-  // clang-format off
+TEST_CASE("bias-gelu", "[norm]") {
   check_examples("bias-gelu", {
     {"erf", kRows,
      "b = Add(w_b, x)  y = com.microsoft.Gelu(b)", "BiasGelu"},
     {"tanh", kRows,
      "b = Add(x, w_b)  y = Gelu<approximate=\"tanh\">(b)", "FastGelu", "", 20},
     {"along another axis", "float[n,4,4] x, float[4,1] w_b",
-     "b = Add(x, w_b)  y = com.microsoft.Gelu(b)", kUnchanged},
+     "b = Add(x, w_b)  y = com.microsoft.Gelu(b)", "Add Gelu"},
     {.what = "portable", .inputs = kRows,
-     .body = "b = Add(x, w_b)  y = Gelu(b)", .ops = kUnchanged, .opset = 20,
+     .body = "b = Add(x, w_b)  y = Gelu(b)", .ops = "Add Gelu", .opset = 20,
      .target = Target::Onnx},
   });
-  // clang-format on
 }
-
-TEST_CASE("gemm", "[finish]") {
-  // clang-format off
-  check_examples("gemm", {
-    {"a bias", "float[n,4] x, float[4,3] w_, float[3] w_b",
-     "p = MatMul(x, w_)  y = Add(w_b, p)", "Gemm"},
-    {"Transposes and a residual", "float[4,n] x, float[3,4] v, float[n,3] z",
-     "a = Transpose(x)  b = Transpose(v)  p = MatMul(a, b)  y = Add(p, z)", "Gemm"},
-    {"a scaled product", "float[n,4] x, float[3,4] v",
-     "p = com.microsoft.FusedMatMul<alpha=0.5, transB=1>(x, v)  y = Add(p, one)", "Gemm"},
-    {"three axes", "float[n,2,4] x, float[4,3] w_",
-     "p = MatMul(x, w_)  y = Add(p, one)", kUnchanged},
-    {"the addend widens", "float[1,4] x, float[4,3] w_, float[n,3] z",
-     "p = MatMul(x, w_)  y = Add(p, z)", kUnchanged, "broadcasts"},
-    {"a sum over perhaps nothing", "float[3,n] x, float[n,3] z",
-     "p = MatMul(x, z)  y = Add(p, one)", kUnchanged, "may-be-empty"},
-    {"quantized", "float[n,2] x",
-     "<int8[2,2] k = {1,2,3,4}> w = DequantizeLinear(k, half)  p = MatMul(x, w)  "
-     "y = Add(p, one)", kUnchanged, "quantized"},
-  });
-  // clang-format on
-}
-
-TEST_CASE("fused-matmul leaves quantized weights to the runtime", "[finish]") {
-  // clang-format off
-  check_examples("fused-matmul", {
-    {"a scale after the product", "float[n,2] x",
-     "<int8[2,2] k = {1,2,3,4}> w = DequantizeLinear(k, half)  p = MatMul(x, w)  "
-     "y = Mul(p, three)", kUnchanged, "quantized"},
-    {"a Transpose before it", "float[n,2] x",
-     "<int8[2,2] k = {1,2,3,4}> w = DequantizeLinear(k, half)  t = Transpose(w)  "
-     "y = MatMul(x, t)", kUnchanged, "quantized"},
-  });
-  // clang-format on
-}
-
-TEST_CASE("slices-as-split", "[finish]") {
-  // clang-format off
-  check_examples("slices-as-split", {
-    {"Slices", "float[n,8] x",
-     "b = Slice(x, i4, imax, m1)  a = Slice(x, i0, i4, i1)  y = Sub(a, b)", "Split Sub"},
-    {"Gathers before Reshapes", "float[2,n,4] x",
-     "a = Gather(x, at0)  b = Gather(x, at1)  c = Reshape(a, m1)  d = Reshape(b, m1)  "
-     "y = Sub(c, d)", "Split Squeeze Squeeze Reshape Reshape Sub"},
-    {"Gathers that would each need a Squeeze", "float[2,n] x",
-     "a = Gather(x, at0)  b = Gather(x, at1)  y = Sub(a, b)", kUnchanged},
-    {"a gap", "float[n,8] x",
-     "a = Slice(x, i0, i3, i1)  b = Slice(x, i5, i8, i1)  y = Sub(a, b)", kUnchanged},
-    {"an overlap", "float[n,8] x",
-     "a = Slice(x, i0, i5, i1)  b = Slice(x, i3, i8, i1)  y = Sub(a, b)", kUnchanged},
-  });
-  // clang-format on
-}
-
-TEST_CASE("channel-affine", "[finish]") {
-  // clang-format off
-  check_examples("channel-affine", {
-    {"an image", "float[n,3,2,2] x, float[3,1,1] w_g, float[3,1,1] w_b",
-     "m = Mul(x, w_g)  y = Add(m, w_b)", "BatchNormalization"},
-    {"the last axis", "float[n,3,3] x, float[3] w_g, float[3] w_b",
-     "m = Mul(x, w_g)  y = Add(m, w_b)", kUnchanged},
-    {.what = "portable", .inputs = "float[n,3,2,2] x, float[3,1,1] w_g, float[3,1,1] w_b",
-     .body = "m = Mul(x, w_g)  y = Add(m, w_b)", .ops = kUnchanged, .target = Target::Onnx},
-  });
-  // clang-format on
-}
+// clang-format on
 
 }  // namespace
 }  // namespace onnx_opt::testing

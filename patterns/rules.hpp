@@ -53,6 +53,9 @@ Rules channel_affine_rules();
 Rules norm_rules(const NormRoots& fused_on_loading);
 Rules residual_rules();
 
+// resize/
+Rules resize_rules();
+
 // rotary/
 Rules rotary_rules();
 

@@ -14,6 +14,8 @@
 namespace onnx_opt {
 namespace {
 
+using enum FusedOnLoading;
+
 constexpr std::string_view kLargeMean = "norm-of-large-mean";
 
 /// Why the norm cannot be one standard operator, at any opset.
@@ -155,7 +157,7 @@ Outcome fuse_over_channels(const SpelledNorm& norm, const Node& root, Patch& pat
   return patch.replace(result, emit_transpose(patch, y, back));
 }
 
-Outcome fuse_layer_norm(const Node& root, bool is_fused_on_loading, Patch& patch) {
+Outcome fuse_layer_norm(const Node& root, FusedOnLoading in_input, Patch& patch) {
   const auto norm = match_norm(root);
   if (!norm) return no_quotient(root, true);
   if (!norm->is_centred) return no_match();
@@ -164,15 +166,16 @@ Outcome fuse_layer_norm(const Node& root, bool is_fused_on_loading, Patch& patch
   }
   if (auto reason = obstacle(*norm, patch)) return *reason;
   const bool is_safe = patch.target().allows(kLargeMean);
-  if (!is_safe && is_fused_on_loading && norm->x->dtype != DType::Float) {
+  if (!is_safe && in_input != Never && norm->x->dtype != DType::Float) {
     return decline("left-to-runtime",
                    "only some releases of ONNX Runtime fuse it in this type, and "
                    "the others keep more digits")
         .advise("name the release in --target");
   }
   if (patch.opset() < 17) return needs_newer_opset(patch);
-  const Value* x = is_safe || is_fused_on_loading ? emit_cast(patch, norm->x, norm->result->dtype)
-                                                  : emit_centred(patch, *norm, root);
+  const bool is_as_before = in_input == Always && norm->axes.size() == 1;
+  const Value* x = is_safe || is_as_before ? emit_cast(patch, norm->x, norm->result->dtype)
+                                           : emit_centred(patch, *norm, root);
   return emit_standard("LayerNormalization", x, *norm, patch);
 }
 
@@ -225,10 +228,10 @@ Outcome fuse_rms_norm(const Node& root, Patch& patch) {
 }
 
 /// Writes the square as a Mul, by which ONNX Runtime recognises no normalization.
-Outcome hide_from_runtime(const Node& root, bool is_fused_on_loading, Patch& patch) {
+Outcome hide_from_runtime(const Node& root, FusedOnLoading in_input, Patch& patch) {
   const auto norm = match_norm(root);
   if (!norm || !norm->quotient || !is_div_form(*norm, root)) return no_match();
-  const bool is_harmed = norm->is_centred ? !is_fused_on_loading && has_runtime_spelling(root) &&
+  const bool is_harmed = norm->is_centred ? in_input == Never && runtime_fusion_of(root) != Never &&
                                                 !patch.target().allows(kLargeMean)
                                           : !survives_fusing(*norm);
   if (!is_harmed) return no_match();
@@ -239,9 +242,10 @@ Outcome hide_from_runtime(const Node& root, bool is_fused_on_loading, Patch& pat
 }  // namespace
 
 Rules norm_rules(const NormRoots& fused_on_loading) {
-  const auto knowing_input = [&](Outcome (*rewrite)(const Node&, bool, Patch&)) {
+  const auto knowing_input = [&](Outcome (*rewrite)(const Node&, FusedOnLoading, Patch&)) {
     return [=](const Match& m, Patch& patch) {
-      return rewrite(m.root(), fused_on_loading.contains(m.root().output()->name), patch);
+      const auto found = fused_on_loading.find(m.root().output()->name);
+      return rewrite(m.root(), found == fused_on_loading.end() ? Never : found->second, patch);
     };
   };
   return {

@@ -54,24 +54,45 @@ bool share_deviation(const Node& square, const Node& quotient) {
          is_read(first->output(), 2 / copies) && is_read(second->output(), 2 / copies);
 }
 
+/// Whether a Transpose is within a few elementwise steps before `value`, or after it.
+bool meets_transpose(const Value* value, bool looks_ahead, int depth = 12) {
+  const auto leads_to_one = [&](const Node* node) {
+    if (!node || node->is("Transpose")) return node != nullptr;
+    if (depth == 0 || !has_trait(*node, Trait::Elementwise)) return false;
+    if (looks_ahead) return meets_transpose(node->output(), true, depth - 1);
+    return meets_transpose(node->input(node->input(0)->constant ? 1 : 0), false, depth - 1);
+  };
+  if (!value) return false;
+  return leads_to_one(looks_ahead ? value->only_reader() : value->producer());
+}
+
 }  // namespace
 
-bool has_runtime_spelling(const Node& root) {
-  if (!root.is("Sqrt")) return false;
+FusedOnLoading runtime_fusion_of(const Node& root) {
+  using enum FusedOnLoading;
+  if (!root.is("Sqrt")) return Never;
   const Node* variance = previous_step(previous_step(&root, "Add"), "ReduceMean");
   const Node* square = previous_step(variance, "Pow");
   const Node* quotient = next_step(root.output(), "Div");
-  if (!square || !quotient || !keeps_axes(variance) || !share_deviation(*square, *quotient)) {
-    return false;
-  }
+  if (!square || !quotient || !keeps_axes(variance) || !share_deviation(*square, *quotient))
+    return Never;
   const Node* scaling = next_step(quotient->output(), "Mul");
-  return reads_vector(scaling) && reads_vector(next_step(scaling->output(), "Add"));
+  const Node* shift = scaling ? next_step(scaling->output(), "Add") : nullptr;
+  if (!shift) return Never;
+
+  // Some releases first cancel two Transposes, which moves the axis away from the end.
+  const bool may_move =
+      meets_transpose(square->input(0), false) && meets_transpose(shift->output(), true);
+  const bool is_sure = !may_move && reads_vector(scaling) && reads_vector(shift) &&
+                       before_casts(square->input(1))->dtype == DType::Float;
+  return is_sure ? Always : InSomeReleases;
 }
 
 NormRoots norms_fused_on_loading(const Graph& graph) {
   NormRoots roots;
   for (const Node* node : all_nodes(graph)) {
-    if (node->output() && has_runtime_spelling(*node)) roots.insert(node->output()->name);
+    const FusedOnLoading fusion = node->output() ? runtime_fusion_of(*node) : FusedOnLoading::Never;
+    if (fusion != FusedOnLoading::Never) roots.emplace(node->output()->name, fusion);
   }
   return roots;
 }

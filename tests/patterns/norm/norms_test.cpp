@@ -27,6 +27,10 @@ TEST_CASE("layer-norm", "[norm]") {
     {"as PyTorch exports it", kRows,
      kVariance +
      "r = Sqrt(v)  q = Div(d, r)  s = Mul(q, w_g)  y = Add(w_g, s)", "LayerNormalization"},
+    {"between Transposes, which some releases cancel first", "float[n,4,3] z, float[4] w_g",
+     "x = Transpose<perm=[0,2,1]>(z)  " + kVariance + "r = Sqrt(v)  q = Div(d, r)  s = Mul(q, w_g)  "
+     "t = Add(s, w_g)  y = Transpose<perm=[0,2,1]>(t)",
+     "Transpose ReduceMean Sub LayerNormalization Transpose"},
     {"without scale and shift", kRows,
      kVariance + "r = Sqrt(v)  y = Div(d, r)", "ReduceMean Sub LayerNormalization"},
     {"by a power, with numbers", kRows,

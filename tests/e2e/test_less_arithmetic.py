@@ -1,0 +1,95 @@
+"""Rewrites of convolutions and padded batches, held to ONNX Runtime's reading of the operators."""
+
+import numpy as np
+import pytest
+from oracle import AS_DEPLOYED, AS_WRITTEN, check_results, count_ops
+from test_rewrites import random_feed, write_model
+
+STFT = """(float[n,t,1] x, float[20] w_) => (float[n,?,11,2] y) <int64 hop = {5}> {
+    y = STFT(x, hop, w_)
+}"""
+
+DEPTHWISE = """(float[n,16,t] x, float[16,1,5] w_) => (float[n,16,t] y) {
+    c = Conv<group=16, pads=[4,0]>(x, w_)
+    y = Relu(c)
+}"""
+
+POSITIONS = """(float[n,t] x, float[1,32,3,7] w_) => (float[1,32,n,t] y)
+    <int64[2] planes = {1,32}> {
+    image = Shape(x)
+    sizes = Concat<axis=0>(planes, image)
+    y = Resize<mode="cubic", coordinate_transformation_mode="pytorch_half_pixel">(w_, "", "", sizes)
+}"""
+
+PYRAMID = """(float[n,64,t,1] x, float[8,72,3,3] w_, float[8,64,1,1] w_1) => (float[n,8,?,4] y)
+    <float[4] scales = {1,1,4,4}> {
+    near = Resize(x, "", scales)
+    smooth = Resize<mode="linear">(x, "", scales)
+    narrow = Conv(smooth, w_1)
+    both = Concat<axis=1>(narrow, near)
+    y = Conv<pads=[1,1,1,1]>(both, w_)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("graph", "op", "count"),
+    [
+        pytest.param(STFT, "STFT", 0, id="stft"),
+        pytest.param(DEPTHWISE, "Squeeze", 1, id="depthwise"),
+        pytest.param(POSITIONS, "MatMul", 2, id="positions"),
+        pytest.param(PYRAMID, "DepthToSpace", 1, id="pyramid"),
+    ],
+)
+def test_convolutions(optimize, tmp_path, graph, op, count):
+    original = tmp_path / "model.onnx"
+    model = write_model(graph, original)
+    output = optimize(original, "--require", "verified", "--max-growth", "100%").model
+
+    assert count_ops(output)[op] == count
+    feeds = [random_feed(model, sizes) for sizes in ({"n": 1, "t": 20}, {"n": 3, "t": 47})]
+    for level in (AS_WRITTEN, AS_DEPLOYED):
+        check_results(original, output, feeds, level)
+
+
+def attention(x, y):
+    return f"""
+    {y}q0 = MatMul({x}, w_q)  {y}q1 = Reshape({y}q0, heads)  {y}q = Transpose<perm=[0,2,1,3]>({y}q1)
+    {y}k0 = MatMul({x}, w_k)  {y}k1 = Reshape({y}k0, heads)  {y}k = Transpose<perm=[0,2,3,1]>({y}k1)
+    {y}v0 = MatMul({x}, w_v)  {y}v1 = Reshape({y}v0, heads)  {y}v = Transpose<perm=[0,2,1,3]>({y}v1)
+    {y}s0 = MatMul({y}q, {y}k)  {y}s1 = Mul({y}s0, scale)  {y}s = Add({y}s1, bias)
+    {y}p = Softmax({y}s)  {y}c0 = MatMul({y}p, {y}v)  {y}c1 = Transpose<perm=[0,2,1,3]>({y}c0)
+    {y}c = Reshape({y}c1, rows)  {y}o = MatMul({y}c, w_o)  {y}a = Add({y}o, {x})
+    {y} = LayerNormalization({y}a, w_g)"""
+
+
+@pytest.mark.parametrize(
+    ("head", "axes"),
+    [
+        pytest.param("y = Gather<axis=1>(h, first)", "n,256", id="classifier"),
+        pytest.param(
+            "c = Unsqueeze(f, last)  t = Mul(h, c)  y = ReduceSum(t, time)", "n,1,256", id="pooling"
+        ),
+        pytest.param("y = Identity(h)", "n,t,256", id="all-rows"),
+    ],
+)
+def test_padded_rows_are_left_out_under_any_mask(optimize, tmp_path, head, axes):
+    weights = ", ".join(f"float[256,256] w_{name}" for name in "qkvo")
+    graph = f"""(float[n,t,256] x, int64[n,t] attention_mask, {weights}, float[256] w_g)
+        => (float[{axes}] y) <float one = {{1}}, float low = {{-3.4028235e38}},
+        float scale = {{0.005}}, int64 first = {{0}}, int64[1] time = {{1}}, int64[1] last = {{2}},
+        int64[2] middle = {{1,2}}, int64[4] heads = {{0,0,4,64}}, int64[3] rows = {{0,0,256}}> {{
+        f = Cast<to=1>(attention_mask)  m = Unsqueeze(f, middle)  hidden = Sub(one, m)
+        bias = Mul(hidden, low)  {attention("x", "g")}  {attention("g", "h")}  {head} }}"""
+    original = tmp_path / "model.onnx"
+    write_model(graph, original)
+    result = optimize(original, "--require", "verified", "--require", "attention")
+
+    assert count_ops(result.model)["NonZero"] == 1
+    masks = [[[1, 1, 0, 0], [0, 0, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]], [[1, 1, 1]], [[0]]]
+    random = np.random.default_rng(0)
+    feeds = [
+        {"x": random.standard_normal((*mask.shape, 256), np.float32), "attention_mask": mask}
+        for mask in map(np.array, masks)
+    ]
+    for level in (AS_WRITTEN, AS_DEPLOYED):
+        check_results(original, result.model, feeds, level)

@@ -111,6 +111,11 @@ std::optional<Affine> affine_of(const Node& node, int64_t axis) {
   return Affine{*numbers, Numbers(numbers->size(), 0)};
 }
 
+bool scales_exactly(double factor) {
+  int exponent = 0;
+  return std::abs(std::frexp(factor, &exponent)) == 0.5;
+}
+
 const Value* emit_numbers(Patch& patch, DType type, Ints dims, const Numbers& numbers) {
   if (!std::ranges::all_of(numbers, [](double number) { return std::isfinite(number); }))
     return nullptr;

@@ -58,6 +58,9 @@ std::optional<Affine> batch_norm_affine(const Node& norm);
 /// Whether a normalization uses the statistics it is given, and returns none.
 bool is_inference_only(const Node& norm);
 
+/// Whether a product with `factor` is never rounded: it is a power of two.
+bool scales_exactly(double factor);
+
 /// Null if a number is not finite.
 const Value* emit_numbers(Patch& patch, DType type, Ints dims, const Numbers& numbers);
 /// A constant under other dims, sharing its bytes.

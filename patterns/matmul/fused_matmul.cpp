@@ -3,6 +3,7 @@
 #include "ops/quantization.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/product.hpp"
+#include "patterns/analysis/weights.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
 
@@ -50,9 +51,11 @@ const Value* emit_fused(Patch& patch, const ops::Product& product) {
 Outcome fuse_operands(const Match& m, Patch& patch) {
   std::optional<ops::Product> product = ops::product_of(&m.root());
   if (!patch.target().has(kFused) || !product) return no_match();
+  const double old_scale = product->scale;
   const bool took_a = absorb(patch, product->a, product->transpose_a, product->scale);
   const bool took_b = absorb(patch, product->b, product->transpose_b, product->scale);
   if (!took_a && !took_b) return no_match();
+  if (scales_exactly(product->scale / old_scale)) patch.keeps_bits();
   if (!product->a->shape || !product->b->shape) return no_match();
   if (const auto outcome = objection(*product)) return *outcome;
   return patch.replace(m.root().output(), emit_fused(patch, *product));
@@ -67,7 +70,7 @@ Outcome fuse_result(const Match& m, Patch& patch) {
   if (!product) return no_match();
   if (!private_producer(result, kProducts, *path.first_reader))
     return decline("shared", "the unscaled '{}' has other readers", result->name);
-  if (feeds_rounding(*m.root().output())) return last_bit_counts();
+  if (scales_exactly(scaling->factor)) patch.keeps_bits();
   product->scale *= scaling->factor;
   if (const auto outcome = objection(*product)) return *outcome;
   return patch.replace(m.root().output(), emit_along(patch, path, emit_fused(patch, *product)));

@@ -54,7 +54,7 @@ Rules gemm_rules() {
   const std::string summary =
       "Fuses a product of two matrices, Transposes before it and an Add after it into Gemm";
   return {{"gemm", summary, op("Add"), fuse_gemm, kRegroups},
-          {"gemm", summary, op("Gemm"), absorb_transposes, kRegroups}};
+          {"gemm", summary, op("Gemm"), absorb_transposes, kExact}};
 }
 
 }  // namespace onnx_opt

@@ -66,7 +66,6 @@ Outcome carry_bias_past_relu(const Node& add, Patch& patch) {
   if (!std::ranges::all_of(first->bias->constant.to_doubles(), is_small)) {
     return decline("large-offset", "so large a bias would round the other terms");
   }
-  if (feeds_rounding(*add.output())) return last_bit_counts();
   const int64_t bytes = cost_of_copy(*first->bias) + cost_of_copy(*second->bias);
   if (!fits(bytes, patch)) return too_large(bytes);
 
@@ -141,7 +140,7 @@ Outcome scale_into_earlier_weight(const Node& node, Patch& patch) {
   auto factors = is_number ? Numbers{*single_number(operation->constant)}
                            : per_channel(*operation->constant, *operation->x, -1);
   if (!factors) return no_match();
-  if (feeds_rounding(*node.output())) return last_bit_counts();
+  if (std::ranges::all_of(*factors, scales_exactly)) patch.keeps_bits();
   if (!fits(cost_of_copy(*linear->weight), patch)) return too_large(cost_of_copy(*linear->weight));
 
   for (double& factor : *factors) factor = node.is("Div") ? 1 / factor : factor;
@@ -167,6 +166,7 @@ Outcome scale_into_later_weight(const Node& layer, Patch& patch) {
                    "runtimes recognise a Gelu or a normalization by this factor");
   }
   if (!fits(cost_of_copy(*weight), patch)) return too_large(cost_of_copy(*weight));
+  if (scales_exactly(scaling->factor)) patch.keeps_bits();
   Inputs inputs = inputs_of(layer);
   inputs[0] = scaling->x;
   inputs[1] = emit_scaled(patch, weight, scaling->factor);

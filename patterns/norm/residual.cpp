@@ -191,7 +191,7 @@ Rules residual_rules() {
       {"residual-sum",
        "Writes the additions before a wide float32 LayerNormalization as one Sum, which is quicker "
        "on a CPU than SkipLayerNormalization",
-       op(text("LayerNormalization|{}", kRootOps)), sum_residual, kRegroups},
+       op(text("LayerNormalization|{}", kRootOps)), sum_residual, kExact},
       {"skip-layer-norm",
        "Fuses a residual Add, a bias and LayerNormalization into SkipLayerNormalization, for ONNX "
        "Runtime",

@@ -42,10 +42,11 @@ Outcome resize_by_products(const Node& node, Patch& patch) {
     return decline("not-separable", "its axes are not given sizes that work one at a time");
   }
   const Dims& sizes = *resize->sizes;
-  if (sizes[0] != table.dim(0) || sizes[1] != table.dim(1)) return no_match();
+  const int64_t planes = table.dim(0) * table.dim(1);
+  if (sizes[0] != table.dim(0) || sizes[1] != table.dim(1) || planes == 1) return no_match();
   const int64_t rows = table.dim(2), columns = table.dim(3);
   // Each matrix takes as long as some planes of the table did.
-  if (std::max(rows, columns) > kMaxLength || table.dim(0) * table.dim(1) < 32) {
+  if (std::max(rows, columns) > kMaxLength || planes < 32) {
     return decline("few-planes", "the weights would take as long as the Resize");
   }
   const int64_t growth = byte_size(DType::Float, rows * rows + columns * columns);

@@ -62,9 +62,9 @@ TEST_CASE("split-upsampled-conv", "[conv]") {
   const char* wide = "float[n,32,2,4] x, float[n,32,1,2] v, float[n,3,4,8] z, "
                      "float[2,67,3,3] w_, float[2] w_b";
   check_examples("split-upsampled-conv,upsample-conv,conv-before-resize", {
-    {"a feature pyramid", wide, pyramid + kConv, "Resize Concat Conv DepthToSpace Slice Conv Add"},
+    {"a feature pyramid", wide, pyramid + kConv, "Resize Concat Conv Conv DepthToSpace Slice Add"},
     {"a 1x1 Conv", "float[n,64,2,4] x, float[n,2,1,2] v, float[n,3,4,8] z, float[5,69,1,1] w_",
-     pyramid + "y = Conv(r, w_)", "Resize Conv Resize Concat Conv Add"},
+     pyramid + "y = Conv(r, w_)", "Resize Concat Conv Conv Resize Add"},
   });
   check_examples("split-upsampled-conv", {
     {"few channels", "float[n,2,2,4] x, float[n,2,1,2] v, float[n,3,4,8] z, "

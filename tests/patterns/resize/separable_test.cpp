@@ -15,7 +15,7 @@ std::string fitted(const std::string& attributes = "", const std::string& planes
 
 // clang-format off
 TEST_CASE("resize-by-products", "[resize]") {
-  const char* products = "Shape Concat Resize MatMul Shape Concat Resize MatMul";
+  const char* products = "Shape Shape Concat Concat Resize Resize MatMul MatMul";
   check_examples("resize-by-products", {
     {"half pixels", kTable, fitted(), products},
     {"aligned corners", kTable, fitted(R"(, coordinate_transformation_mode="align_corners")"),

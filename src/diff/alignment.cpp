@@ -9,7 +9,6 @@
 #include <unordered_set>
 
 #include "base/text.hpp"
-#include "verify/checker.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -114,7 +113,7 @@ class Aligner {
   Tolerance search_tolerance(size_t i) const {
     const Tolerance strict = tolerance(i);
     if (!is_float(result_of(a_, i).tensor.dtype())) return strict;
-    return {std::max(strict.relative, 1e-3), strict.absolute};
+    return {std::max(strict.relative, 1e-3), strict.absolute + strict.cancellation};
   }
 
   /// Two results that ought to have the same shape and content.

@@ -1,11 +1,19 @@
 #include "diff/diff.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <unordered_set>
+#include <utility>
 
 #include "base/error.hpp"
+#include "diff/custom_nodes.hpp"
 #include "diff/divergence.hpp"
+#include "feeds/feed_generator.hpp"
+#include "feeds/workload.hpp"
+#include "verify/branches.hpp"
 #include "verify/checker.hpp"
+#include "verify/draws.hpp"
+#include "verify/runnable_part.hpp"
 #include "verify/stepwise.hpp"
 
 namespace onnx_opt {
@@ -68,35 +76,46 @@ void require_same_inputs(const Model& a, const Model& b) {
 }
 
 /// Two models of one function, made to take the same feeds.
-class Differ {
- public:
-  Differ(const Model& a, const Model& b, const VerifyOptions& options)
-      : a_(a.clone()), b_(with_same_draws(a, b).value_or(b.clone())), own_b_(b), options_(options) {
-    remarks_ = adopt_names(b_.graph().inputs(), a_.graph().inputs(), "input");
-    for (const Port& input : b_.graph().inputs()) input.value->name = input.name;
-    for (std::string& remark : adopt_names(b_.graph().outputs(), a_.graph().outputs(), "output")) {
-      remarks_.push_back(std::move(remark));
+struct ModelPair {
+  ModelPair(const Model& first, const Model& second)
+      : a(first.clone()), b(with_same_draws(first, second).value_or(second.clone())) {
+    remarks = adopt_names(b.graph().inputs(), a.graph().inputs(), "input");
+    for (const Port& input : b.graph().inputs()) input.value->name = input.name;
+    for (std::string& remark : adopt_names(b.graph().outputs(), a.graph().outputs(), "output")) {
+      remarks.push_back(std::move(remark));
     }
-    require_same_inputs(a_, b_);
-    narrow_inputs(a_, b_);
+    require_same_inputs(a, b);
+    narrow_inputs(a, b);
   }
 
-  DiffResult run() {
-    Trials trials = run_trials(a_, options_);
-    if (trials.is_unsupported && trials.trials.empty()) fail<Unsupported>("{}", trials.problem);
-    if (trials.trials.empty()) {
-      fail("the first model rejects generated inputs: {}; give it some with --inputs",
-           trials.problem);
-    }
-    const auto loaded = runner_of(options_).load(b_, load_options(options_));
+  Model a;
+  Model b;
+  std::vector<std::string> remarks;
+};
+
+class Differ {
+ public:
+  /// `own_b` is `b` with the names under which it is shown.
+  Differ(const Model& a, Model& b, const Model& own_b, const VerifyOptions& options)
+      : a_(a),
+        b_(b),
+        own_b_(own_b),
+        options_(options),
+        precision_(working_precision(with_shapes(b))),
+        coverage_(b) {}
+
+  /// `trials` are those of `a`.
+  DiffResult run(Trials trials) {
+    precision_ = coarser_type(precision_, trials.trials.front().precision);
+    RunnableModel runnable(b_, options_);
     std::vector<TrialResult> results;
-    for (const Trial& trial : trials.trials) {
-      results.push_back(compare_trial(trial, *loaded));
+    for (size_t index = 0; index < trials.trials.size() || trials.extend(coverage_); ++index) {
+      results.push_back(compare_trial(trials.trials[index], runnable));
       if (!results.back().problem.empty()) break;
     }
     if (result_.lines.empty()) examine(trials.trials.front(), results.front());
     trials.remarks.insert(trials.remarks.end(), remarks_.begin(), remarks_.end());
-    result_.verification = sum_up(std::move(results), trials);
+    result_.verification = sum_up(std::move(results), trials, coverage_, options_);
     result_.equivalent = result_.verification.status != VerificationStatus::Failed;
     return std::move(result_);
   }
@@ -109,16 +128,13 @@ class Differ {
     return conform_feeds(b_, feeds, remarks_);
   }
 
-  TrialResult compare_trial(const Trial& trial, LoadedModel& loaded) {
+  TrialResult compare_trial(const Trial& trial, RunnableModel& runnable) {
     report_progress(options_, "comparing at " + trial.sizes);
     const NamedTensors feeds = feeds_for_b(trial);
     TrialResult result{.sizes = trial.sizes, .from_user = trial.from_user};
-    precision_ = coarser_type(precision_, trial.precision);
     try {
-      DType own_precision = DType::Undefined;
-      const NamedTensors outputs = run_noting_precision(loaded, feeds, own_precision);
-      precision_ = coarser_type(precision_, own_precision);
-      result = compare_outputs(trial, outputs, precision_, options_);
+      const RunOutputs outputs = runnable.run(feeds, {.on_branch = coverage_.observer()});
+      result = compare_outputs(trial, outputs.tensors, precision_, options_);
     } catch (const Unsupported&) {
       throw;
     } catch (const Error& error) {
@@ -136,8 +152,10 @@ class Differ {
     const Recording right = record_run(b_, feeds, options_);
     const Alignment alignment =
         align(left, right, {paired_ports(), !result.problem.empty(), precision_}, options_);
-    if (may_be_amplified_rounding(result, options_) && !lacks_output()) {
-      excuse_rounding(result, check_steps(a_, left, b_, counterparts(alignment), feeds, options_));
+    if (may_be_amplified_rounding(result, options_) && !lacks_output() &&
+        is_within_reach_of_rounding(result, a_, trial, options_)) {
+      const Trial for_b{.feeds = feeds, .precision = precision_};
+      excuse_rounding(result, check_steps(a_, left, b_, counterparts(alignment), for_b, options_));
     }
     if (result.problem.empty() && !result_.lines.empty()) return;
 
@@ -189,7 +207,7 @@ class Differ {
   const Value* diverging_value(const Alignment& alignment, const TrialResult& result) const {
     const Recording& recording = *alignment.b.recording;
     std::vector<size_t> wrong;
-    if (!recording.problem.empty() && !recording.results.empty()) {
+    if (!recording.results.empty() && !recording.results.back().tensor) {
       wrong.push_back(recording.results.size() - 1);
     }
     const auto outputs = by_name(b_.graph().outputs());
@@ -220,20 +238,57 @@ class Differ {
     return values;
   }
 
-  Model a_;
-  Model b_;
+  const Model& a_;
+  Model& b_;
   const Model& own_b_;
   const VerifyOptions& options_;
   std::vector<std::string> other_names_;
   std::vector<std::string> remarks_;
-  DType precision_ = DType::Undefined;
+  DType precision_;
+  BranchCoverage coverage_;
   DiffResult result_;
 };
+
+/// Compares what lies between the nodes that the executor cannot run, as verification does.
+DiffResult diff_regions(ModelPair& pair, const Trials& failure, const VerifyOptions& options) {
+  const std::string difference = pair_custom_nodes(pair.a, pair.b);
+  RunnablePart part(pair.a);
+  Model regions_a;
+  Trials trials = run_regions(pair.a, failure, part, regions_a, options);
+  if (trials.trials.empty()) fail<Unsupported>("{}", failure.problem);
+  Model regions_b = part.cut(pair.b);
+  DiffResult result = Differ(regions_a, regions_b, regions_b, options).run(std::move(trials));
+  Verification& verification = result.verification;
+  if (!result.equivalent) return result;
+  result.equivalent = difference.empty();
+  verification.status =
+      result.equivalent ? VerificationStatus::Partial : VerificationStatus::Failed;
+  verification.reason =
+      result.equivalent ? "the whole models cannot run: " + failure.problem : difference;
+  for (std::string& phrase : part.left_out({}, verification.regions_checked)) {
+    verification.unchecked.push_back(std::move(phrase));
+  }
+  return result;
+}
+
+DiffResult diff_pair(ModelPair& pair, const Model& own_b, const VerifyOptions& options) {
+  Trials trials = run_trials(pair.a, options);
+  if (!trials.trials.empty()) return Differ(pair.a, pair.b, own_b, options).run(std::move(trials));
+  if (options.runtime) {
+    fail("the first model fails in {}: {}", runtime_text(options.runtime->identity()),
+         trials.problem);
+  }
+  if (trials.is_unsupported) return diff_regions(pair, trials, options);
+  fail("the first model rejects generated inputs: {}; give it some with --inputs", trials.problem);
+}
 
 }  // namespace
 
 DiffResult diff_models(const Model& a, const Model& b, const VerifyOptions& options) {
-  return Differ(a, b, options).run();
+  ModelPair pair(a, b);
+  DiffResult result = diff_pair(pair, b, options);
+  std::ranges::move(pair.remarks, std::back_inserter(result.verification.remarks));
+  return result;
 }
 
 }  // namespace onnx_opt

@@ -50,7 +50,8 @@ struct DiffResult {
 };
 
 /// Runs any two models of the same function and aligns their results. Throws Error if their inputs
-/// cannot be paired or `a` cannot run, and Unsupported if either needs a missing operator.
+/// cannot be paired or `a` cannot run. Operators that the executor lacks are left out, which makes
+/// the status Partial, if both models have them; otherwise it throws Unsupported.
 DiffResult diff_models(const Model& a, const Model& b, const VerifyOptions& options = {});
 
 }  // namespace onnx_opt

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "diff/alignment.hpp"
+#include "verify/draws.hpp"
 #include "verify/trials.hpp"
 
 namespace onnx_opt {

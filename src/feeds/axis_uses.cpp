@@ -1,9 +1,14 @@
 #include "feeds/axis_uses.hpp"
 
 #include <algorithm>
+#include <set>
+#include <tuple>
 #include <unordered_set>
 
+#include "ir/dim_terms.hpp"
 #include "ir/operands.hpp"
+#include "ops/product.hpp"
+#include "ops/traits.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -17,8 +22,8 @@ bool has_shape(const Value* value) { return value && value->shape; }
 bool is_cut_from_input(const Value* value) {
   constexpr int kMaxSteps = 4;
   for (int step = 0; step < kMaxSteps; ++step) {
-    const Node* node = produced_by(value, "Identity|Cast|Gather|Split|Slice|Squeeze|Transpose");
-    if (!node) break;
+    const Node* node = produced_by(value, Trait::MovesData | Trait::Casts);
+    if (!node || has_trait(*node, Trait::Repeats) || node->is("Unsqueeze|Reshape")) break;
     value = node->input(0);
   }
   return value && value->is_input() && !value->graph().owner();
@@ -26,10 +31,12 @@ bool is_cut_from_input(const Value* value) {
 
 class UseGatherer {
  public:
-  AxisUses gather(const Model& model, const ShapeAnalysis& shapes) {
-    visit_graph(model.graph(), shapes);
+  explicit UseGatherer(const ShapeAnalysis& shapes) : shapes_(shapes) {}
+
+  AxisUses gather(const Model& model) {
+    visit_graph(model.graph());
     is_unconditional_ = true;
-    for (const SizeConstraint& proven : shapes.constraints()) adopt(proven);
+    for (const SizeConstraint& proven : shapes_.constraints()) adopt(proven);
     return std::move(uses_);
   }
 
@@ -47,36 +54,62 @@ class UseGatherer {
     }
   }
 
-  void visit_graph(const Graph& graph, const ShapeAnalysis& shapes) {
+  void visit_graph(const Graph& graph) {
     is_unconditional_ = false;
-    for (const SizeConstraint& proven : shapes.constraints(graph)) adopt(proven);
+    for (const SizeConstraint& proven : shapes_.constraints(graph)) adopt(proven);
     for (const Node* node : graph.nodes()) {
       is_unconditional_ = !graph.owner();
       if (has_shape(node->input(0))) visit(*node);
-      // The two branches of an If may contradict each other, so only one is heard.
-      for (const std::string_view body : {"then_branch", "body"}) {
-        if (const Graph* subgraph = node->graph_attr(body)) visit_graph(*subgraph, shapes);
-      }
+      if (const Graph* body = node->graph_attr("body")) visit_graph(*body);
+      if (node->is("If")) visit_branches(*node);
     }
   }
 
+  /// Of a nested If only one branch is heard.
+  void visit_branches(const Node& node) {
+    const bool is_outermost = !is_in_else_.has_value();
+    for (const bool is_else : {false, true}) {
+      const Graph* branch = node.graph_attr(is_else ? "else_branch" : "then_branch");
+      if (is_outermost) is_in_else_ = is_else;
+      if (branch && (is_outermost || !is_else)) visit_graph(*branch);
+    }
+    if (is_outermost) is_in_else_.reset();
+  }
+
   void visit(const Node& node) {
-    if (node.is("Add|Sub|Mul|Div|Pow|Mod|And|Or|Xor|Equal|Less|LessOrEqual|Greater|"
-                "GreaterOrEqual|Where|Min|Max|Sum|Mean|PRelu")) {
+    if (has_trait(node, Trait::Broadcasts) || node.is("PRelu")) {
       visit_elementwise(node);
-    } else if (node.is("MatMul|MatMulInteger")) {
-      visit_product(node);
-    } else if (node.is("Conv|ConvTranspose|ConvInteger|MaxPool|AveragePool|LpPool")) {
+    } else if (has_trait(node, Trait::Product) && !node.is("Einsum|com.microsoft.MatMulNBits")) {
+      visit_product(ops::read_product(node));
+    } else if (has_trait(node, Trait::Convolves | Trait::Pools)) {
       visit_window(node);
     } else if (node.is("Concat")) {
       visit_concat(node);
-    } else if (node.is("Softmax|LogSoftmax|ArgMax|ArgMin")) {
+    } else if (has_trait(node, Trait::Softmax | Trait::FindsExtremum)) {
       for (const Dim& size : *node.input(0)->shape) at_least(size, 1);
-    } else if (node.is("Attention|com.microsoft.Attention|com.microsoft.MultiHeadAttention|"
-                       "com.microsoft.GroupQueryAttention")) {
+    } else if (has_trait(node, Trait::Attends)) {
       visit_fused_attention(node);
+    } else if (has_trait(node, Trait::Recurrent)) {
+      visit_recurrent(node);
     } else {
       visit_layout(node);
+    }
+  }
+
+  void visit_recurrent(const Node& node) {
+    const Value& steps = *node.input(0);
+    const Value* weights = node.input(1);
+    const Value* recurrence = node.input(2);
+    if (steps.rank() != 3 || !weights || weights->rank() != 3) return;
+    equal(steps.dim(2), weights->dim(2));
+    const int64_t batch_axis = node.int_attr("layout", 0) == 0 ? 1 : 0;
+    const Value* lengths = node.input(4);
+    if (lengths && lengths->rank() == 1) equal(lengths->dim(0), steps.dim(batch_axis));
+    for (const Value* state : {node.input(5), node.input(6)}) {
+      if (!state || state->rank() != 3 || !recurrence || recurrence->rank() != 3) continue;
+      equal(state->dim(batch_axis), steps.dim(batch_axis));
+      equal(state->dim(1 - batch_axis), weights->dim(0));
+      equal(state->dim(2), recurrence->dim(2));
     }
   }
 
@@ -90,13 +123,14 @@ class UseGatherer {
     }
   }
 
-  void visit_product(const Node& node) {
-    const Value& a = *node.input(0);
-    const Value* b = node.input(1);
-    if (a.rank() < 1 || !b || b->rank() < 1) return;
-    equal(a.dim(-1), b->dim(b->rank() == 1 ? 0 : -2));
-    if (a.rank() > 2 && b->rank() > 2) {
-      broadcast(std::span(*a.shape).first(a.rank() - 2), std::span(*b->shape).first(b->rank() - 2));
+  void visit_product(const ops::Product& product) {
+    if (product.a->rank() < 1 || !product.b || product.b->rank() < 1) return;
+    if (!product.node->is("MatMul") && (product.a->rank() < 2 || product.b->rank() < 2)) return;
+    const Dims a = product.seen_a(*product.a->shape);
+    const Dims b = product.seen_b(*product.b->shape);
+    equal(a.back(), b[b.size() == 1 ? 0 : b.size() - 2]);
+    if (a.size() > 2 && b.size() > 2) {
+      broadcast(std::span(a).first(a.size() - 2), std::span(b).first(b.size() - 2));
     }
   }
 
@@ -147,7 +181,8 @@ class UseGatherer {
     const Value& data = *node.input(0);
     const Value* operand = node.input(1);
     const auto axis = normalized_axis(node.int_attr("axis", node.is("TopK") ? -1 : 0), data.rank());
-    if (node.is("Reshape|DepthToSpace|SpaceToDepth") && has_shape(node.output())) {
+    if ((node.is("Reshape") || has_trait(node, Trait::ShufflesPixels)) &&
+        has_shape(node.output())) {
       equal(product(*data.shape), product(*node.output()->shape));
     } else if (node.is("Expand") && operand && operand->elements) {
       broadcast(*data.shape, *operand->elements);
@@ -182,35 +217,39 @@ class UseGatherer {
     for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
       const Dim& left = a[a.size() - back];
       const Dim& right = b[b.size() - back];
-      if (left != 1 && right != 1) equal(left, right);
+      if (left == 1 || right == 1 || left == right) continue;
+      // The sizes within each were made equal when they met, so one stands for all.
+      equal(broadcast_operands(left).front(), broadcast_operands(right).front());
     }
   }
 
   void equal(const Dim& a, const Dim& b) {
-    if (a != b) add({a - b, true, is_unconditional_});
+    if (a != b) add({a - b, true, is_unconditional_, is_in_else_});
   }
 
   void at_least(const Dim& size, const Dim& minimum) {
-    add({size - minimum, false, is_unconditional_});
+    add({size - minimum, false, is_unconditional_, is_in_else_});
   }
 
   void add(SizeCondition constraint) {
     if (constraint.excess.is_constant() || uses_.constraints.size() >= kMaxConstraints) return;
-    if (seen_.insert(constraint.excess.hash() * 2 + (constraint.is_exact ? 1 : 0)).second) {
+    if (seen_.emplace(constraint.excess.hash(), constraint.is_exact, is_in_else_).second) {
       uses_.constraints.push_back(std::move(constraint));
     }
   }
 
+  const ShapeAnalysis& shapes_;
   AxisUses uses_;
   bool is_unconditional_ = true;
-  std::unordered_set<size_t> seen_;
+  std::optional<bool> is_in_else_;
+  std::set<std::tuple<size_t, bool, std::optional<bool>>> seen_;
   std::unordered_set<size_t> seen_spatial_;
 };
 
 }  // namespace
 
 AxisUses gather_axis_uses(const Model& model, const ShapeAnalysis& shapes) {
-  return UseGatherer().gather(model, shapes);
+  return UseGatherer(shapes).gather(model);
 }
 
 }  // namespace onnx_opt

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "shape/analysis.hpp"
@@ -12,6 +13,8 @@ struct SizeCondition {
   bool is_exact = true;
   /// False inside an If or a Loop, which may not run.
   bool is_unconditional = true;
+  /// Inside the outermost If, which branch. The two may contradict each other.
+  std::optional<bool> is_in_else;
 };
 
 /// What the operators of a model ask of its dynamic axes, and what they use them for.

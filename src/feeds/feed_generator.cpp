@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "feeds/workload.hpp"
 #include "shape/analysis.hpp"
 
 namespace onnx_opt {
@@ -68,6 +69,10 @@ double FeedGenerator::size(const Binding& binding) const {
     total += elements;
   }
   return total;
+}
+
+double FeedGenerator::work(const Binding& binding) const {
+  return estimate_work(model_, [&](const Dim& dim) { return solver_.size_of(dim, binding); });
 }
 
 NamedTensors FeedGenerator::generate(const Binding& binding, const ValueStyle& style) const {

@@ -13,11 +13,15 @@ class FeedGenerator {
   /// An input whose rank the model does not declare is given `assumed_rank`.
   FeedGenerator(const Model& model, const InputOptions& options, int64_t assumed_rank);
 
+  /// A copy of the model, with its shapes.
+  const Model& model() const { return model_; }
   const SizeSolver& solver() const { return solver_; }
   /// Whether a flag or a count may send the graph down another path.
   bool has_switches() const;
   /// How many elements the feeds would have.
   double size(const Binding& binding) const;
+  /// See estimate_work().
+  double work(const Binding& binding) const;
   NamedTensors generate(const Binding& binding, const ValueStyle& style) const;
 
  private:

@@ -5,8 +5,10 @@
 #include <deque>
 #include <optional>
 #include <unordered_set>
+#include <vector>
 
 #include "ir/operands.hpp"
+#include "ops/traits.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -16,16 +18,26 @@ using Kind = InputRole::Kind;
 constexpr int kMaxSteps = 600;
 constexpr int kLookBack = 6;
 
-/// Operators whose results hold elements of their first input and nothing else.
-constexpr std::string_view kMovesElements =
-    "Identity|Reshape|Squeeze|Unsqueeze|Flatten|Transpose|Expand|Tile|Slice|Split|Gather|"
-    "GatherND|GatherElements|Pad|Trilu|CastLike|Clip|QuantizeLinear|DequantizeLinear";
-constexpr std::string_view kScatters = "Scatter|ScatterElements|ScatterND";
-/// Operators after which nothing of a mask is left.
-constexpr std::string_view kAbsorbs =
-    "Shape|Size|Softmax|Gemm|Conv|ConvTranspose|ConvInteger|MatMulInteger|LSTM|GRU|RNN";
-constexpr std::string_view kOrders = "Less|LessOrEqual|Greater|GreaterOrEqual";
-constexpr std::string_view kProducts = "MatMul|Einsum|com.microsoft.FusedMatMul";
+bool moves_elements(const Node& node) {
+  return has_trait(node, Trait::MovesData | Trait::Fills | Trait::Quantizes | Trait::Dequantizes) ||
+         node.is("CastLike|Clip");
+}
+
+bool is_arithmetic(const Node& node) { return has_trait(node, Trait::Adds | Trait::Scales); }
+
+/// Whether nothing of a mask is left after the node.
+bool absorbs_masks(const Node& node) {
+  return has_trait(node, Trait::ReadsShape | Trait::Softmax | Trait::Product | Trait::Convolves |
+                             Trait::Recurrent);
+}
+
+/// As in attention scores or angles, unlike a layer of weights.
+bool multiplies_results(const Node& node) {
+  return has_trait(node, Trait::Product) && !has_trait(node, Trait::ReadsQuantized) &&
+         !node.is("Gemm");
+}
+
+bool is_range(const Node& node) { return node.is("Range"); }
 
 /// An input's values on their way through the graph.
 struct Trace {
@@ -44,17 +56,17 @@ struct Trace {
   bool is_tested = false;
 };
 
-/// The nearest node of `full_ops` among the last few that made `value`.
-const Node* made_by(const Value* value, std::string_view full_ops, int depth = kLookBack) {
+/// The nearest node that is `wanted` among the last few that made `value`.
+const Node* made_by(const Value* value, bool (*wanted)(const Node&), int depth = kLookBack) {
   const Node* node = value ? value->producer() : nullptr;
-  if (!node || node->is(full_ops)) return node;
+  if (!node || wanted(*node)) return node;
   if (depth == 0) return nullptr;
-  if (node->is(kMovesElements) || node->is("Cast|Tanh")) {
-    return made_by(node->input(0), full_ops, depth - 1);
+  if (moves_elements(*node) || node->is("Cast|Tanh")) {
+    return made_by(node->input(0), wanted, depth - 1);
   }
-  if (!node->is("Add|Sub|Mul|Div|Where")) return nullptr;
+  if (!is_arithmetic(*node) && !node->is("Where")) return nullptr;
   for (const Value* input : node->inputs()) {
-    if (const Node* found = made_by(input, full_ops, depth - 1)) return found;
+    if (const Node* found = made_by(input, wanted, depth - 1)) return found;
   }
   return nullptr;
 }
@@ -67,11 +79,9 @@ std::optional<Dim> size_along(const Value* value, int64_t axis) {
 
 /// The number of rows that input `index` of `node` selects from, if it selects.
 std::optional<Dim> table_size(const Node& node, size_t index) {
-  if (index == 1 && node.is("Gather|GatherElements|Scatter|ScatterElements")) {
-    return size_along(node.input(0), node.int_attr("axis", 0)).value_or(2);
-  }
-  if (index == 1 && node.is("GatherND|ScatterND")) {
-    return size_along(node.input(0), node.int_attr("batch_dims", 0)).value_or(2);
+  if (index == 1 && has_trait(node, Trait::Gathers | Trait::Scatters)) {
+    const int64_t axis = node.int_attr("axis", node.int_attr("batch_dims", 0));
+    return size_along(node.input(0), axis).value_or(2);
   }
   if (index == 0 && node.is("OneHot")) {
     return Dim(std::llround(single_number(node.input(1)).value_or(2)));
@@ -94,7 +104,7 @@ std::optional<Dim> table_size(const Node& node, size_t index) {
 
 /// The size of the axis whose valid part input `index` of `node` measures, if it does.
 std::optional<Dim> measured_size(const Node& node, size_t index) {
-  if (index == 4 && node.is("LSTM|GRU|RNN")) {
+  if (index == 4 && has_trait(node, Trait::Recurrent)) {
     return size_along(node.input(0), node.int_attr("layout", 0));
   }
   if (index == 1 && node.is("ReverseSequence")) {
@@ -104,8 +114,8 @@ std::optional<Dim> measured_size(const Node& node, size_t index) {
   if (index == 3 && node.is("com.microsoft.Attention") && node.input(3)->rank() == 1) {
     return size_along(node.input(0), 1);
   }
-  if (node.is(kOrders)) {
-    if (const Node* range = made_by(node.input(1 - index), "Range")) {
+  if (has_trait(node, Trait::Orders)) {
+    if (const Node* range = made_by(node.input(1 - index), is_range)) {
       return size_along(range->output(), 0);
     }
   }
@@ -124,7 +134,7 @@ std::optional<Dim> exact_value(const Node& node, size_t index) {
 
 bool takes_count(const Node& node, size_t index) {
   return (index == 0 && node.is("Loop|ConstantOfShape")) || node.is("Range") ||
-         (index > 0 && node.is("TopK|Tile|Expand|Slice|Pad|Resize|Reshape|Trilu|OneHot"));
+         (index > 0 && has_trait(node, Trait::TakesSizes));
 }
 
 bool takes_mask(const Node& node, size_t index) {
@@ -186,48 +196,60 @@ class RoleFinder {
     } else if (const auto exact = exact_value(node, index)) {
       propose(Kind::Exact, exact);
     } else if (is_float_) {
-      return;
+      if (trace.value == &input_) note_comparison(trace, node, index);
     } else if (const auto size = measured_size(node, index)) {
       propose(Kind::Length, size);
     } else if (index == 1 && node.is("Reshape") && trace.value == &input_) {
       propose(Kind::ShapeTarget);
     } else if (takes_count(node, index)) {
       propose(Kind::Count);
-    } else if (node.is("Equal")) {
-      if (const auto number = single_number(node.input(1 - index))) {
-        role_.special_values.push_back((*number - trace.offset) / trace.factor);
+    } else {
+      note_comparison(trace, node, index);
+    }
+  }
+
+  /// Ids are only tested for equality. A lone number is also tried on both sides of a bound.
+  void note_comparison(const Trace& trace, const Node& node, size_t index) {
+    const bool is_bound = has_trait(node, Trait::Orders) && input_.rank() < 2;
+    if (!is_bound && (!node.is("Equal") || (is_float_ && input_.rank() > 1))) return;
+    const auto number = single_number(node.input(1 - index));
+    if (!number) return;
+    const double met = (*number - trace.offset) / trace.factor;
+    for (const double special : is_bound ? std::vector{met + 1, met - 1} : std::vector{met}) {
+      if (std::ranges::count(role_.special_values, special) == 0) {
+        role_.special_values.push_back(special);
       }
     }
   }
 
   void pass_through(Trace trace, const Node& node, size_t index) {
-    if (node.is(kMovesElements)) {
+    if (moves_elements(node)) {
       if (index > 0) return;
     } else if (node.is("Cast")) {
       const DType to = node.output()->dtype;
       trace.is_tested |= to == DType::Bool;
       trace.is_linear &= to != DType::Bool;
       trace.is_additive &= is_float(to);
-    } else if (node.is("Add|Sub|Mul|Div")) {
+    } else if (is_arithmetic(node)) {
       apply_arithmetic(trace, node, index);
-    } else if (node.is(kProducts) && !is_float_ && trace.is_linear) {
+    } else if (multiplies_results(node) && !is_float_ && trace.is_linear) {
       trace.is_linear = false;
       trace.is_multiplied = true;
-    } else if (node.is(kOrders) || node.is("Equal|Not|And|Or|Xor|Neg|Log") ||
+    } else if (has_trait(node, Trait::Compares | Trait::Logical) || node.is("Neg|Log") ||
                (node.is("Where") && index == 0)) {
       trace.is_linear = trace.is_additive = false;
       trace.is_tested = true;
-    } else if (node.is(kScatters)) {
+    } else if (has_trait(node, Trait::Scatters)) {
       if (index == 1) return;
-    } else if (!node.is("Concat|Where|Min|Max")) {
+    } else if (!node.is("Concat|Where") && !has_trait(node, Trait::Extremum)) {
       // Integers may take any way to the scores. Floats that do are more likely to be data.
-      if (is_float_ || node.is(kAbsorbs) || node.is(kProducts)) return;
+      if (is_float_ || absorbs_masks(node)) return;
       trace.is_linear = trace.is_additive = false;
       trace.is_tested = true;
     }
-    if (node.is("Add|Sub|Mul|Where") && !trace.met_scores) {
+    if ((has_trait(node, Trait::Adds) || node.is("Mul|Where")) && !trace.met_scores) {
       for (const Value* other : node.inputs()) {
-        trace.met_scores |= other != trace.value && made_by(other, kProducts) != nullptr;
+        trace.met_scores |= other != trace.value && made_by(other, multiplies_results) != nullptr;
       }
     }
     for (const Value* output : node.outputs()) follow(trace, output);

@@ -10,6 +10,8 @@ namespace {
 
 using Kind = InputRole::Kind;
 
+constexpr double kLargestCount = 64;
+
 /// The standard's distributions differ between libraries; its engines do not.
 class Random {
  public:
@@ -67,6 +69,9 @@ class ValueMaker {
       case Kind::KeepMask:
         return is_kept(index) ? 1 : 0;
       case Kind::Count:
+        if (const auto special = special_value(index); special && style_.variant >= 4) {
+          return std::min(*special, kLargestCount);
+        }
         return is_tame_ ? tame_integer() : std::array{2, 3, 0, 1}[style_.variant % 4];
       case Kind::ShapeTarget:
         return index + 1 == count_ ? -1 : 1;
@@ -95,7 +100,8 @@ class ValueMaker {
     // A lone number or a short list is likely to hold scales, rates or thresholds.
     const bool is_setting = count_ == 1 || (request_.dims.size() == 1 && count_ <= 4);
     if (is_tame_ || (is_setting && style_.variant < 2)) return random_.uniform(0.25, 0.95);
-    return random_.bell() * style_.spread;
+    if (const auto special = special_value(0); special && count_ == 1) return *special;
+    return style_.mean + random_.bell() * style_.spread;
   }
 
   double plain_integer(int64_t index) {
@@ -111,6 +117,7 @@ class ValueMaker {
   /// Flags are all true, then all false, then mixed.
   double truth() {
     if (count_ != 1) return random_.between(0, 1);
+    if (style_.variant > 3) return random_.between(0, 1);
     const size_t turn = style_.variant + (style_.variant < 2 ? 0 : request_.position);
     return turn % 2 == 0 ? 1 : 0;
   }
@@ -127,7 +134,13 @@ class ValueMaker {
   std::optional<double> special_value(int64_t index) const {
     const auto& specials = request_.role->special_values;
     const int64_t turn = index / columns_ + style_.variant;
-    if (specials.empty() || !style_.has_padding || turn % 2 == 1) return std::nullopt;
+    if (specials.empty()) return std::nullopt;
+    // A lone number selects a mode, so each of them gets its turn.
+    if (request_.dims.size() < 2 && count_ == 1) {
+      const size_t choice = style_.variant % (specials.size() + 1);
+      return choice < specials.size() ? std::optional(specials[choice]) : std::nullopt;
+    }
+    if (!style_.has_padding || turn % 2 == 1) return std::nullopt;
     if (index % columns_ != columns_ - 1 || (columns_ == 1 && request_.dims.size() > 1)) {
       return std::nullopt;
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <optional>
 
@@ -25,9 +26,12 @@ struct ValueStyle {
   Boldness boldness = Boldness::Bold;
   /// The trial's number, which varies padding, flags and counts in turn.
   int variant = 0;
-  /// The deviation of plain floats.
+  /// The deviation of plain floats, and their mean.
   double spread = 1;
+  double mean = 0;
   bool has_padding = true;
+
+  auto operator<=>(const ValueStyle&) const = default;
 };
 
 struct InputRequest {

@@ -15,7 +15,8 @@ namespace {
 constexpr int64_t kLargestScanned = 4096;
 constexpr int64_t kLargestSize = 1 << 20;
 constexpr int kMaxSweeps = 6;
-constexpr int64_t kMaxEvaluations = 2'000'000;
+/// In atoms, since one constraint may have hundreds.
+constexpr int64_t kMaxEvaluations = 4'000'000;
 /// Further axes repeat the sizes of earlier ones, so that a model with hundreds stays small.
 constexpr int64_t kDistinctSizes = 6;
 
@@ -40,8 +41,8 @@ std::optional<std::pair<Dim, Dim>> as_difference(const Dim& dim) {
 /// that breaks the fewest before it.
 class SizeSolver::Search {
  public:
-  Search(const SizeSolver& solver, Binding start, const Binding& previous)
-      : solver_(solver), sizes_(std::move(start)), previous_(previous) {}
+  Search(const SizeSolver& solver, Binding start, const Binding& previous, bool takes_else)
+      : solver_(solver), sizes_(std::move(start)), previous_(previous), takes_else_(takes_else) {}
 
   Binding run() {
     std::vector<bool> is_hopeless(solver_.constraints_.size());
@@ -74,11 +75,13 @@ class SizeSolver::Search {
   };
 
   std::optional<int64_t> excess(size_t index) {
-    ++evaluations_;
-    return solver_.size_of(solver_.constraints_[index].condition.excess, sizes_);
+    const Dim& amount = solver_.constraints_[index].condition.excess;
+    evaluations_ += 1 + (amount.terms() ? amount.terms()->weight : 0);
+    return solver_.size_of(amount, sizes_);
   }
 
   bool holds(size_t index) {
+    if (solver_.constraints_[index].condition.is_in_else == !takes_else_) return true;
     const auto amount = excess(index);
     return amount && (solver_.constraints_[index].condition.is_exact ? *amount == 0 : *amount >= 0);
   }
@@ -148,6 +151,7 @@ class SizeSolver::Search {
   const SizeSolver& solver_;
   Binding sizes_;
   const Binding& previous_;
+  bool takes_else_;
   Move best_;
   int64_t evaluations_ = 0;
 };
@@ -303,6 +307,11 @@ bool SizeSolver::has_free_axes() const {
   return std::ranges::any_of(variables_, [](const Variable& variable) { return !variable.pinned; });
 }
 
+bool SizeSolver::depends_on_branch() const {
+  return std::ranges::any_of(
+      constraints_, [](const Constraint& one) { return one.condition.is_in_else.has_value(); });
+}
+
 std::optional<int64_t> SizeSolver::size_of(const Dim& dim, const Binding& binding) const {
   return evaluate(dim, [&](const Atom& symbol) -> std::optional<int64_t> {
     const auto found = variable_of_symbol_.find(symbol.number);
@@ -331,7 +340,7 @@ Binding SizeSolver::starting_point(const SizeWish& wish) const {
     if (is_new) entry->second = next_size(variable);
     sizes.push_back(entry->second);
   }
-  return sizes;
+  return wish.mask_covers_cache ? with_masks_over_cache(std::move(sizes)) : sizes;
 }
 
 Binding SizeSolver::with_masks_over_cache(Binding sizes) const {
@@ -344,11 +353,12 @@ Binding SizeSolver::with_masks_over_cache(Binding sizes) const {
 }
 
 Binding SizeSolver::solve(const SizeWish& wish, const Binding& previous) const {
-  if (!wish.mask_covers_cache) return Search(*this, starting_point(wish), previous).run();
-  Binding sizes = Search(*this, with_masks_over_cache(starting_point(wish)), previous).run();
+  Binding sizes = Search(*this, starting_point(wish), previous, wish.takes_else).run();
+  if (!wish.mask_covers_cache) return sizes;
   // The search may have changed the lengths that the masks follow.
   Binding fitted = with_masks_over_cache(sizes);
-  return fitted == sizes ? sizes : Search(*this, std::move(fitted), previous).run();
+  return fitted == sizes ? sizes
+                         : Search(*this, std::move(fitted), previous, wish.takes_else).run();
 }
 
 }  // namespace onnx_opt

@@ -22,6 +22,8 @@ struct SizeWish {
   int64_t cache = 3;
   /// Whether a mask that nothing else ties down is as long as the cache and the new tokens.
   bool mask_covers_cache = true;
+  /// Which branch of an If has its constraints met.
+  bool takes_else = false;
 };
 
 /// A size for each of a SizeSolver's variables.
@@ -35,6 +37,10 @@ class SizeSolver {
              const InputOptions& options);
 
   bool has_free_axes() const;
+  /// Whether SizeWish::takes_else matters.
+  bool depends_on_branch() const;
+  /// The wish as it stands, before any constraint is met.
+  Binding starting_point(const SizeWish& wish) const;
   /// Does its best, and avoids the sizes in `previous`, which may be empty.
   Binding solve(const SizeWish& wish, const Binding& previous) const;
   /// Absent if the size depends on the content of a tensor.
@@ -64,7 +70,6 @@ class SizeSolver {
   void classify_masks(const Model& model, const std::vector<InputRole>& roles);
   /// The variable that `dim` is, if it is nothing else.
   std::optional<size_t> variable_of(const Dim& dim) const;
-  Binding starting_point(const SizeWish& wish) const;
   Binding with_masks_over_cache(Binding sizes) const;
 
   std::vector<Variable> variables_;

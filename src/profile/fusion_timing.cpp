@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/error.hpp"
+#include "exec/session.hpp"
 #include "verify/recording.hpp"
 #include "verify/region.hpp"
 #include "verify/trials.hpp"

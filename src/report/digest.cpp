@@ -24,8 +24,37 @@ void add_list(std::vector<Fact>& facts, const std::string& label,
     facts.push_back({"", text("and {} more", items.size() - kMaxListed)});
 }
 
+bool only_steps_agree(const Verification& verification) {
+  return std::ranges::any_of(verification.trials, &TrialResult::amplifies_rounding);
+}
+
+/// ", but only at seq=7", if there are axes that are dynamic in name only.
+std::string pinned_text(const Verification& verification, std::string_view conjunction) {
+  constexpr size_t kMaxNamed = 3;
+  std::vector<std::string> sizes;
+  for (const PinnedAxis& pinned : verification.pinned_axes) {
+    sizes.push_back(sizes.size() < kMaxNamed ? text("{}={}", pinned.axis, pinned.size) : "...");
+    if (sizes.size() > kMaxNamed) break;
+  }
+  return sizes.empty() ? "" : text(", {} only at {}", conjunction, join(sizes, ", "));
+}
+
+/// For a check that passed.
+Verdict passed_verdict(const Verification& verification, std::string_view if_outputs_agree,
+                       std::string_view if_only_steps_do) {
+  if (only_steps_agree(verification)) {
+    const double moved = verification.max_relative_error;
+    const std::string extent = moved < 10 ? text("by {:.3g}% of their scale", 100 * moved)
+                                          : "by far more than their scale";
+    return {Tone::Warn, text("{}, but the outputs moved {}{}", if_only_steps_do, extent,
+                             pinned_text(verification, "and it runs"))};
+  }
+  return {verification.pinned_axes.empty() ? Tone::Good : Tone::Warn,
+          std::string(if_outputs_agree) + pinned_text(verification, "but")};
+}
+
 std::string largest_error_text(const Verification& verification) {
-  if (std::ranges::any_of(verification.trials, &TrialResult::amplifies_rounding)) {
+  if (only_steps_agree(verification)) {
     const auto worst = std::ranges::max_element(verification.trials, {}, &TrialResult::step_error);
     return text("step by step: no step is off by more than {} of its scale, the outputs by {}",
                 error_text(worst->step_error), error_text(verification.max_relative_error));
@@ -47,11 +76,18 @@ void add_trials(std::vector<Fact>& facts, const Verification& verification) {
     items.push_back(count == 1 ? sizes : text("{}, {} sets of values", sizes, count));
   }
   add_list(facts, "Inputs", items);
+  std::vector<std::string> pinned;
+  for (const PinnedAxis& axis : verification.pinned_axes) {
+    pinned.push_back(
+        text("{} is declared dynamic, but runs only at {}: {}", axis.axis, axis.size, axis.reason));
+  }
+  add_list(facts, "Pinned", pinned);
   add_list(facts, "Unchecked", verification.unchecked);
 }
 
 std::string verification_text(const Verification& verification) {
-  const std::string_view status = status_name(verification.status);
+  std::string status(status_name(verification.status));
+  if (verification.runtime) status += " in " + runtime_text(*verification.runtime);
   if (verification.status == VerificationStatus::Passed) {
     return text("{}, {}", status, largest_error_text(verification));
   }
@@ -60,8 +96,7 @@ std::string verification_text(const Verification& verification) {
     return text("{}, {} in what could be checked{}", status, largest_error_text(verification),
                 rewrites > 0 ? text(" ({})", counted(rewrites, "rewrite")) : "");
   }
-  return verification.reason.empty() ? std::string(status)
-                                     : text("{}: {}", status, verification.reason);
+  return verification.reason.empty() ? status : text("{}: {}", status, verification.reason);
 }
 
 void add_sizes(std::vector<Fact>& facts, const ModelSummary& before, const ModelSummary& after) {
@@ -135,18 +170,17 @@ std::string speed_up_text(const SpeedUp& speed) {
 
 }  // namespace
 
-std::string runtime_text(const RuntimeIdentity& runtime) {
-  return text("{} {} ({})", runtime.name, runtime.release, runtime.provider);
-}
-
 Verdict verdict_of(const OptimizeResult& result) {
   if (!result.error.empty()) return {Tone::Bad, "Not written: " + result.error};
   const int64_t rolled_back = std::ssize(result.rolled_back);
   const std::string without =
       rolled_back > 0 ? text(", with {} rolled back", counted(rolled_back, "rewrite")) : "";
   switch (result.verification.status) {
-    case VerificationStatus::Passed:
-      return {rolled_back > 0 ? Tone::Warn : Tone::Good, "Optimized and verified" + without};
+    case VerificationStatus::Passed: {
+      const auto [tone, words] = passed_verdict(result.verification, "Optimized and verified",
+                                                "Optimized; each step agrees");
+      return {rolled_back > 0 ? Tone::Warn : tone, words + without};
+    }
     case VerificationStatus::Partial:
       return {Tone::Warn, "Optimized, but verified only in part" + without};
     case VerificationStatus::Failed:
@@ -160,7 +194,7 @@ Verdict verdict_of(const OptimizeResult& result) {
 Verdict verdict_of(const DiffResult& result) {
   if (!result.equivalent) return {Tone::Bad, "The models differ"};
   if (result.verification.status == VerificationStatus::Passed) {
-    return {Tone::Good, "The models agree"};
+    return passed_verdict(result.verification, "The models agree", "The models agree at each step");
   }
   return {Tone::Warn, "The models agree as far as they could be compared"};
 }
@@ -196,6 +230,7 @@ std::vector<Fact> facts_of(const DiffResult& result) {
   if (result.first_divergence) {
     facts.push_back({"Diverges", "at " + divergence_text(result.lines[*result.first_divergence])});
   }
+  if (verification.runtime) facts.push_back({"Runtime", runtime_text(*verification.runtime)});
   facts.push_back({"Results", tally_text(result.lines)});
   add_trials(facts, verification);
   add_list(facts, "Note", verification.remarks);

@@ -60,9 +60,6 @@ std::vector<LineRun> fold_lines(const DiffResult& result);
 /// "100 same (=), 20 close (~)"
 std::string tally_text(std::span<const DiffLine> lines);
 
-/// "onnxruntime 1.20.1 (cpu)"
-std::string runtime_text(const RuntimeIdentity& runtime);
-
 /// Replaces each " -> " by an arrow, for views that need not keep to ASCII.
 std::string with_arrows(std::string content);
 /// "Gelu" for "com.microsoft.Gelu"

@@ -16,6 +16,7 @@ Json null_if_empty(const std::string& bytes) { return bytes.empty() ? Json() : j
 
 Json json_of(const OutputCheck& output);
 Json json_of(const TrialResult& trial);
+Json json_of(const PinnedAxis& pinned);
 Json json_of(const AppliedRewrite& rewrite);
 Json json_of(const MissedRewrite& miss);
 Json json_of(const RolledBack& rolled_back);
@@ -41,6 +42,14 @@ Json json_of(const OutputCheck& output) {
   json["error"] = output.comparison.error;
   json["relative_error"] = output.comparison.relative_error;
   json["within_tolerance"] = output.comparison.agreement != Agreement::Different;
+  return json;
+}
+
+Json json_of(const PinnedAxis& pinned) {
+  Json json;
+  json["axis"] = json_of(pinned.axis);
+  json["size"] = pinned.size;
+  json["reason"] = json_of(pinned.reason);
   return json;
 }
 
@@ -86,6 +95,7 @@ Json json_of(const Verification& verification) {
   json["max_relative_error"] = has_run ? Json(verification.max_relative_error) : Json();
   json["trials"] = json_of(verification.trials);
   json["regions_checked"] = verification.regions_checked;
+  json["pinned_axes"] = json_of(verification.pinned_axes);
   json["unchecked"] = json_of(verification.unchecked);
   json["remarks"] = json_of(verification.remarks);
   return json;

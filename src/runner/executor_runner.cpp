@@ -14,9 +14,10 @@ constexpr size_t kMaxCheckedTensorBytes = size_t{4} << 30;
 class ExecutorModel final : public LoadedModel {
  public:
   ExecutorModel(const Model& model, const LoadOptions& options)
-      : model_(model), session_(model, session_options(options)) {}
+      : model_(model), session_(model, with_branch_observer(session_options(options))) {}
 
   RunOutputs run(const NamedTensors& feeds, const RunControl& control) override {
+    on_branch_ = control.on_branch;
     const auto start = std::chrono::steady_clock::now();
     NamedTensors tensors = session_.run(feeds, control.observer);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
@@ -37,7 +38,15 @@ class ExecutorModel final : public LoadedModel {
   }
 
  private:
+  SessionOptions with_branch_observer(SessionOptions options) {
+    options.on_branch = [this](const Node& node, bool is_then) {
+      if (on_branch_) on_branch_(node, is_then);
+    };
+    return options;
+  }
+
   const Model& model_;
+  decltype(RunControl::on_branch) on_branch_;
   Session session_;
 };
 
@@ -69,6 +78,7 @@ SessionOptions session_options(const LoadOptions& options) {
       .threads = options.threads, .seed = options.seed, .keep_weights = options.is_for_timing};
   if (options.limits_tensors && !options.is_for_timing)
     session.max_tensor_bytes = kMaxCheckedTensorBytes;
+  if (options.max_loop_trips) session.max_loop_trips = *options.max_loop_trips;
   return session;
 }
 

@@ -25,6 +25,8 @@ struct LoadOptions {
   int threads = 0;
   /// For random operators, where the runner can seed them.
   uint64_t seed = 0;
+  /// If not the executor's own limit; see SessionOptions.
+  std::optional<int64_t> max_loop_trips;
   /// Whether to spend memory on making later runs fast.
   bool is_for_timing = false;
   /// False asks a runtime to leave out its own graph optimizations.
@@ -38,6 +40,8 @@ struct RunControl {
   std::optional<double> time_limit;
   /// Shown each node of the main graph with its results, but only if Runner::is_observable().
   std::function<void(const Node&, std::span<const Tensor>, double seconds)> observer;
+  /// Likewise told which way each If goes, at any depth.
+  std::function<void(const Node&, bool is_then)> on_branch;
 };
 
 struct RunOutputs {

@@ -3,17 +3,11 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ops/traits.hpp"
 #include "verify/recording.hpp"
 
 namespace onnx_opt {
 namespace {
-
-constexpr std::string_view kLayers = "MatMul|Gemm|Einsum|Conv|ConvTranspose|LSTM|GRU|RNN";
-constexpr std::string_view kDecisions =
-    "ArgMax|ArgMin|TopK|Hardmax|NonMaxSuppression|Ceil|Floor|Round|Sign|Less|LessOrEqual|Greater|"
-    "GreaterOrEqual";
-/// The standard's fused operators.
-constexpr std::string_view kFusions = "LayerNormalization|RMSNormalization|Attention";
 
 /// Labels, flags and empty lists can come out right by luck.
 bool is_coarse(const NamedTensor& output) {
@@ -22,9 +16,10 @@ bool is_coarse(const NamedTensor& output) {
          (tensor.size() > 1 && tensor.is_uniform());
 }
 
+/// Quantizers are left out: they keep what they are given, only more coarsely.
 bool decides(const Node& node) {
-  return node.is(kDecisions) ||
-         (node.is("Cast") && is_integer(static_cast<DType>(node.int_attr("to", 0))));
+  return has_trait(node, Trait::Chooses) ||
+         (jumps_at_threshold(node) && !has_trait(node, Trait::Quantizes));
 }
 
 /// Whether some layers end in a choice, as a router's do, or those that predict durations in
@@ -35,7 +30,8 @@ bool has_layers_behind_a_decision(const Model& model) {
     const bool reads_one = std::ranges::any_of(
         operands_of(*node), [&](const Value* operand) { return activations.contains(operand); });
     if (reads_one && decides(*node)) return true;
-    if (node->is(kLayers) || (reads_one && !node->is("Shape|Size"))) {
+    if (has_trait(*node, Trait::Product | Trait::Convolves | Trait::Recurrent) ||
+        (reads_one && !has_trait(*node, Trait::ReadsShape))) {
       activations.insert(node->outputs().begin(), node->outputs().end());
     }
   }
@@ -44,7 +40,8 @@ bool has_layers_behind_a_decision(const Model& model) {
 
 int64_t count_fusions(const Model& model) {
   return std::ranges::count_if(model.graph().nodes(), [](const Node* node) {
-    return node->is(kFusions) || node->domain == kMicrosoftDomain;
+    return has_trait(*node, Trait::NormalizesRows | Trait::Attends) ||
+           node->domain == kMicrosoftDomain;
   });
 }
 

@@ -20,8 +20,8 @@ struct RewrittenModel {
 /// Rewrites a fresh copy of the original under `control`, in the same way on every call.
 using Pipeline = std::function<RewrittenModel(const RewriteControl& control)>;
 
-/// The nodes that one rewrite touched, as two small models with settled names that differ on
-/// `feeds`.
+/// Two models with settled names that differ on `feeds`: the nodes that one rewrite touched, if
+/// those show the fault by themselves.
 struct Reproducer {
   Model before;
   Model after;
@@ -33,7 +33,7 @@ struct RolledBack {
   AppliedRewrite rewrite;
   /// What it did to the outputs.
   std::string problem;
-  /// Null if the rewrite's nodes do not show the fault by themselves.
+  /// Null if it was left out only because others of its kind failed.
   std::shared_ptr<const Reproducer> reproducer;
   /// The folder that the caller saved the reproducer in, if it did.
   std::string reproducer_path;
@@ -61,7 +61,8 @@ struct CheckedRewrite {
 
 /// Runs `pipeline` and verifies its result against `original`. If they differ, it finds the rewrite
 /// at fault, leaves that out and starts again; the status is Failed only if that does not help. If
-/// the whole model cannot run, it checks the regions that can and the status is Partial.
+/// the whole model cannot run, it checks the regions that can and the status is Partial. So it is
+/// if `original` fails in the runtime that the options name; the executor then does the check.
 CheckedRewrite rewrite_and_verify(const Model& original, const Pipeline& pipeline,
                                   const VerifyOptions& options = {});
 

@@ -2,16 +2,26 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
+#include <unordered_set>
+#include <utility>
 
 #include "base/error.hpp"
 #include "verify/blind_spots.hpp"
+#include "verify/branches.hpp"
+#include "verify/draws.hpp"
+#include "verify/jitter.hpp"
+#include "verify/model_run.hpp"
 
 namespace onnx_opt {
 namespace {
 
 /// With no difference in the outputs to back it, a faulty step needs stronger evidence.
 constexpr double kUnpromptedLeniency = 10;
+/// A rewritten model hangs if it takes this much longer than the original.
+constexpr double kPatienceSeconds = 10;
+constexpr double kPatienceFactor = 50;
+/// One sample of how far rounding moves the outputs may fall well short of the next.
+constexpr double kSensitivityMargin = 10;
 
 bool is_all_nan(const Tensor& tensor) {
   if (!is_float(tensor.dtype()) || !is_readable(tensor.dtype())) return false;
@@ -22,17 +32,17 @@ bool is_all_nan(const Tensor& tensor) {
 }
 
 std::vector<std::string> uncompared_outputs(const std::vector<Trial>& trials) {
-  std::vector<std::string> phrases;
-  for (size_t index = 0; index < trials.front().outputs.size(); ++index) {
-    const auto& [name, first] = trials.front().outputs[index];
-    const auto is_nan_in = [&](const Trial& trial) {
-      return is_all_nan(trial.outputs[index].tensor);
-    };
-    if (!first) {
-      phrases.push_back(text("output '{}', which is not a tensor", name));
-    } else if (std::ranges::all_of(trials, is_nan_in)) {
-      phrases.push_back(text("output '{}', which was NaN on every input", name));
+  std::unordered_set<std::string_view> compared;
+  for (const Trial& trial : trials) {
+    for (const auto& [name, tensor] : trial.outputs) {
+      if (tensor && !is_all_nan(tensor)) compared.insert(name);
     }
+  }
+  std::vector<std::string> phrases;
+  for (const auto& [name, tensor] : trials.front().outputs) {
+    if (compared.contains(name)) continue;
+    phrases.push_back(
+        text("output '{}', which {}", name, tensor ? "was NaN on every input" : "cannot be read"));
   }
   return phrases;
 }
@@ -40,14 +50,15 @@ std::vector<std::string> uncompared_outputs(const std::vector<Trial>& trials) {
 }  // namespace
 
 Tolerance tolerance_for(DType type, const VerifyOptions& options) {
-  const Tolerance usual = default_tolerance(type);
-  return {options.rtol.value_or(usual.relative), options.atol.value_or(usual.absolute)};
+  Tolerance tolerance = default_tolerance(type);
+  if (options.rtol) tolerance.relative = *options.rtol;
+  if (options.atol) tolerance = {.relative = tolerance.relative, .absolute = *options.atol};
+  return tolerance;
 }
 
 TrialResult compare_outputs(const Trial& trial, const NamedTensors& outputs, DType precision,
                             const VerifyOptions& options, bool may_lack_outputs) {
-  std::unordered_map<std::string_view, const Tensor*> named;
-  for (const auto& [name, tensor] : outputs) named[name] = &tensor;
+  const auto named = tensors_by_name(outputs);
   TrialResult result{.sizes = trial.sizes, .from_user = trial.from_user};
   for (const auto& [name, expected] : trial.outputs) {
     const auto found = named.find(name);
@@ -63,6 +74,20 @@ TrialResult compare_outputs(const Trial& trial, const NamedTensors& outputs, DTy
   return result;
 }
 
+double largest_relative_error(const TrialResult& result) {
+  double largest = 0;
+  for (const OutputCheck& output : result.outputs) {
+    largest = std::max(largest, output.comparison.relative_error);
+  }
+  return largest;
+}
+
+bool is_within_reach_of_rounding(const TrialResult& result, const Model& expected,
+                                 const Trial& trial, const VerifyOptions& options) {
+  return !options.runtime || largest_relative_error(result) <=
+                                 kSensitivityMargin * output_sensitivity(expected, trial, options);
+}
+
 bool may_be_amplified_rounding(const TrialResult& result, const VerifyOptions& options) {
   return !result.problem.empty() && !result.outputs.empty() && !options.rtol && !options.atol;
 }
@@ -74,10 +99,13 @@ void excuse_rounding(TrialResult& result, const StepCheck& steps) {
   result.amplifies_rounding = true;
 }
 
-Verification sum_up(std::vector<TrialResult> results, const Trials& trials) {
+Verification sum_up(std::vector<TrialResult> results, const Trials& trials,
+                    const BranchCoverage& coverage, const VerifyOptions& options) {
   Verification verification{.status = VerificationStatus::Passed,
                             .trials = std::move(results),
+                            .pinned_axes = trials.pinned_axes,
                             .remarks = trials.remarks};
+  if (options.runtime) verification.runtime = options.runtime->identity();
   for (const TrialResult& trial : verification.trials) {
     for (const auto& [name, comparison] : trial.outputs) {
       verification.max_error = std::max(verification.max_error, comparison.error);
@@ -95,6 +123,7 @@ Verification sum_up(std::vector<TrialResult> results, const Trials& trials) {
         "This model amplifies rounding errors, so its outputs moved by more than the usual "
         "tolerance. Each step agrees when both models give it the same operands.");
   }
+  if (auto remark = coverage.remark()) verification.remarks.push_back(std::move(*remark));
   verification.unchecked = uncompared_outputs(trials.trials);
   if (!verification.unchecked.empty()) {
     verification.status = VerificationStatus::Partial;
@@ -110,50 +139,92 @@ Checker::Checker(const Model& expected, Trials trials, const VerifyOptions& opti
       options_(options),
       may_lack_outputs_(may_lack_outputs) {}
 
-Verification Checker::check(const Model& actual) const {
-  return check_trials(actual, 0, trials_.trials.size());
-}
-
-bool Checker::passes(const Model& actual, size_t trial_index) const {
-  return check_trials(actual, trial_index, trial_index + 1).status != VerificationStatus::Failed;
-}
-
-Verification Checker::check_trials(const Model& actual, size_t first, size_t end) const {
+Verification Checker::check(const Model& actual, const Appeal& appeal) {
   const std::optional<Model> redrawn = with_same_draws(expected_, actual);
   const Model& model = redrawn ? *redrawn : actual;
-  std::unique_ptr<LoadedModel> loaded;
+  RunnableModel runnable(model, options_);
+  BranchCoverage coverage(model);
   std::vector<TrialResult> results;
-  for (size_t index = first; index < end; ++index) {
-    if (end - first > 1) report_progress(options_, "verifying at " + trial(index).sizes);
-    try {
-      if (!loaded) loaded = runner_of(options_).load(model, load_options(options_));
-      results.push_back(check_trial(model, *loaded, index));
-    } catch (const Error& error) {
-      results.push_back({.sizes = trial(index).sizes,
-                         .from_user = trial(index).from_user,
-                         .problem = text("the model no longer runs: {}", error.what())});
-    }
+  for (size_t index = 0; index < trials_.trials.size() || trials_.extend(coverage); ++index) {
+    report_progress(options_, "verifying at " + trial(index).sizes);
+    results.push_back(run_trial(runnable, trial(index), {.on_branch = coverage.observer()}));
+    review_steps(model, index, appeal, results.back());
     if (!results.back().problem.empty()) break;
   }
-  return sum_up(std::move(results), trials_);
+  return sum_up(std::move(results), trials_, coverage, options_);
 }
 
-TrialResult Checker::check_trial(const Model& actual, LoadedModel& loaded, size_t index) const {
+TrialResult Checker::compare(const Model& actual, const Trial& trial) const {
+  const std::optional<Model> redrawn = with_same_draws(expected_, actual);
+  RunnableModel runnable(redrawn ? *redrawn : actual, options_);
+  return run_trial(runnable, trial, {});
+}
+
+TrialResult Checker::run_trial(RunnableModel& actual, const Trial& trial,
+                               RunControl control) const {
+  control.time_limit = kPatienceSeconds + kPatienceFactor * trial.seconds;
+  std::string_view stage = "loads";
+  try {
+    actual.load();
+    stage = "runs";
+    return compare_outputs(trial, actual.run(trial.feeds, std::move(control)).tensors,
+                           trial.precision, options_, may_lack_outputs_);
+  } catch (const Error& error) {
+    return {.sizes = trial.sizes,
+            .from_user = trial.from_user,
+            .problem = text("the model no longer {}: {}", stage, error.what())};
+  }
+}
+
+/// Clears the result's problem if that is only amplified rounding, and gives it one if its outputs
+/// are right by luck.
+void Checker::review_steps(const Model& actual, size_t index, const Appeal& appeal,
+                           TrialResult& result) const {
   const Trial& current = trial(index);
-  TrialResult result = compare_outputs(current, loaded.run(current.feeds).tensors,
-                                       current.precision, options_, may_lack_outputs_);
-  const auto step_by_step = [&](double leniency) {
-    const Recording recording = record_shared_results(expected_, actual, current.feeds, options_);
-    return check_steps(expected_, recording, actual, counterparts_by_name(recording, actual),
-                       current.feeds, options_, leniency);
+  const auto step_by_step = [&](Suspicion suspicion) {
+    StepCheck steps = compare_steps(expected_, actual, current, suspicion);
+    if (steps.fault && appeal) steps = appeal(current, suspicion);
+    return steps;
   };
   if (may_be_amplified_rounding(result, options_)) {
-    excuse_rounding(result, step_by_step(1));
+    excuse_rounding(result, step_by_step(Suspicion::OutputsDiffer));
   } else if (result.problem.empty() && index == 0 && !options_.rtol && !options_.atol &&
              outputs_can_hide_faults(expected_, actual, current, result)) {
-    if (const auto fault = step_by_step(kUnpromptedLeniency).fault) result.problem = fault->problem;
+    const auto fault = step_by_step(Suspicion::OutputsMayHideFaults).fault;
+    if (fault) result.problem = fault->problem;
   }
-  return result;
+}
+
+StepCheck Checker::compare_steps(const Model& before, const Model& after, const Trial& trial,
+                                 Suspicion suspicion, bool measures_noise) const {
+  const bool outputs_differ = suspicion == Suspicion::OutputsDiffer;
+  const SharedSteps shared(before, after, trial, options_);
+  StepCheck steps =
+      check_steps(shared.expected, shared.recording, shared.actual, shared.counterparts, trial,
+                  options_, {outputs_differ ? 1 : kUnpromptedLeniency, measures_noise});
+  if (steps.fault) {
+    steps.fault->expected = steps.fault->actual = nullptr;
+  } else if (outputs_differ && options_.runtime) {
+    std::string problem = unexplained_difference(before, after, trial);
+    if (!problem.empty()) steps.fault = {.problem = std::move(problem)};
+  }
+  return steps;
+}
+
+/// Empty if the outputs of two rewritings differ by no more than rounding can explain.
+std::string Checker::unexplained_difference(const Model& before, const Model& after,
+                                            const Trial& trial) const {
+  Trial earlier = trial;
+  try {
+    const std::optional<Model> redrawn = with_same_draws(expected_, before);
+    earlier.outputs = RunnableModel(redrawn ? *redrawn : before, options_).run(trial.feeds).tensors;
+  } catch (const Error& error) {
+    return error.what();
+  }
+  TrialResult result = compare(after, earlier);
+  const bool is_explained = may_be_amplified_rounding(result, options_) &&
+                            is_within_reach_of_rounding(result, expected_, trial, options_);
+  return is_explained ? "" : std::move(result.problem);
 }
 
 std::string_view status_name(VerificationStatus status) {
@@ -168,6 +239,10 @@ std::string_view status_name(VerificationStatus status) {
       break;
   }
   return "skipped";
+}
+
+std::string runtime_text(const RuntimeIdentity& runtime) {
+  return text("{} {} ({})", runtime.name, runtime.release, runtime.provider);
 }
 
 Verification verify_models(const Model& expected, const Model& actual,

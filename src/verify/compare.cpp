@@ -3,14 +3,21 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "base/text.hpp"
+#include "verify/slice_scales.hpp"
 
 namespace onnx_opt {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// Rounding errors of the tensor's largest numbers may reach any slice, so none counts as smaller
+/// than this share of them.
+constexpr double kSmallestSlice = 1.0 / 512;
+/// The share of the scale that Tolerance::cancellation may reach.
+constexpr double kLargestCancellation = 0.05;
 
 std::string position_text(int64_t index, const Ints& dims) {
   Ints position(dims.size());
@@ -38,14 +45,20 @@ bool same_bytes(const Tensor& a, const Tensor& b) {
 /// Gathers the errors of one tensor, and remembers the element that is furthest out of tolerance.
 class ErrorTally {
  public:
-  ErrorTally(const Tolerance& tolerance, double scale) : tolerance_(tolerance), scale_(scale) {}
+  ErrorTally(const Tensor& expected, const Tolerance& tolerance)
+      : expected_(expected), tolerance_(tolerance), scale_(scale_of(expected)) {
+    tolerance_.absolute += scale_ > 0
+                               ? std::min(tolerance.cancellation, kLargestCancellation * scale_)
+                               : tolerance.cancellation;
+  }
 
   void add(int64_t index, double expected, double actual) {
     if (expected == actual || (std::isnan(expected) && std::isnan(actual))) return;
     const bool finite = std::isfinite(expected) && std::isfinite(actual);
     const double error = finite ? std::abs(expected - actual) : kInfinity;
-    const double scale = finite ? std::max(scale_, std::abs(expected)) : 1;
-    const double excess = error - (tolerance_.absolute + tolerance_.relative * scale);
+    double scale = finite ? std::max(scale_, std::abs(expected)) : 1;
+    if (is_ordinary(expected) && finite) scale = deciding_scale(index, error);
+    const double excess = error - allowed(scale);
     if (is_ordinary(expected) || excess > 0) error_ = std::max(error_, error);
     relative_error_ = std::max(relative_error_, error / (scale > 0 ? scale : 1));
     if (excess > 0) ++beyond_;
@@ -55,19 +68,32 @@ class ErrorTally {
     }
   }
 
-  Comparison result(const Tensor& expected, const Tensor& actual) const {
+  Comparison result(const Tensor& actual) const {
     if (beyond_ == 0) {
       return {relative_error_ > 0 ? Agreement::Close : Agreement::Same, error_, relative_error_};
     }
     return {Agreement::Different, error_, relative_error_,
             text("differs in {} of {} elements, such as {:.6g} in place of {:.6g} at {}", beyond_,
-                 expected.size(), actual.double_at(worst_index_), expected.double_at(worst_index_),
-                 position_text(worst_index_, expected.dims()))};
+                 expected_.size(), actual.double_at(worst_index_),
+                 expected_.double_at(worst_index_), position_text(worst_index_, expected_.dims()))};
   }
 
  private:
+  double allowed(double scale) const { return tolerance_.absolute + tolerance_.relative * scale; }
+
+  /// The scale of the element's slice if `error` is too large for that alone, else the tensor's.
+  double deciding_scale(int64_t index, double error) {
+    const double least = scale_ * kSmallestSlice * tolerance_.slice_margin;
+    if (error <= allowed(least) || error > allowed(scale_)) return scale_;
+    if (!slices_) slices_.emplace(expected_);
+    const double own = std::max(least, slices_->around(index) * tolerance_.slice_margin);
+    return error > allowed(own) ? own : scale_;
+  }
+
+  const Tensor& expected_;
   Tolerance tolerance_;
   double scale_;
+  std::optional<SliceScales> slices_;
   double error_ = 0;
   double relative_error_ = 0;
   double worst_excess_ = 0;
@@ -86,14 +112,19 @@ Tolerance default_tolerance(DType type) {
   switch (type) {
     case DType::Double:
       // Attributes such as alpha and epsilon are float32 in every graph.
-      return {.relative = 1e-6, .absolute = 1e-12};
+      return {.relative = 1e-6, .cancellation = 1e-12};
     case DType::Float:
-      return {.relative = 1e-4, .absolute = 1e-7};
+      return {.relative = 1e-4, .absolute = 0x1p-126, .cancellation = 1e-7};
     case DType::Float16:
-      return {.relative = 1e-2, .absolute = 1e-4};
+      // The absolute part is two steps between the smallest numbers of the type.
+      return {.relative = 1e-2, .absolute = 0x1p-23, .cancellation = 1e-5};
     default:
-      return {.relative = 5e-2, .absolute = 1e-4};
+      return {.relative = 5e-2, .absolute = 0x1p-126, .cancellation = 1e-5};
   }
+}
+
+double step_tolerance(DType type) {
+  return type == DType::Float ? 2e-5 : default_tolerance(type).relative;
 }
 
 DType coarser_type(DType a, DType b) {
@@ -123,14 +154,14 @@ Comparison compare_elements(const Tensor& expected, const Tensor& actual,
   if (!is_readable(expected.dtype()) || !is_readable(actual.dtype())) {
     return incomparable("has other elements");
   }
-  ErrorTally tally(is_float(expected.dtype()) ? tolerance : Tolerance{}, scale_of(expected));
+  ErrorTally tally(expected, is_float(expected.dtype()) ? tolerance : Tolerance{});
   std::vector<double> others;
   for_each_block(expected, [&](int64_t first, std::span<const double> block) {
     others.resize(block.size());
     read_doubles(actual, first, others);
     for (size_t i = 0; i < block.size(); ++i) tally.add(first + i, block[i], others[i]);
   });
-  Comparison comparison = tally.result(expected, actual);
+  Comparison comparison = tally.result(actual);
   // Two large integers can be the same double.
   const bool exact = expected.dtype() == actual.dtype() && !is_float(expected.dtype());
   if (exact && comparison.agreement != Agreement::Different) {

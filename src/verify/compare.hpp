@@ -9,11 +9,15 @@
 
 namespace onnx_opt {
 
-/// An element may be off by `absolute + relative * scale`, where the scale is the largest ordinary
-/// magnitude in the expected tensor.
+/// An element may be off by `absolute + relative * scale`. The scale is the largest ordinary
+/// magnitude in the expected tensor, or less where the element lies in a slice of smaller numbers.
 struct Tolerance {
   double relative = 0;
   double absolute = 0;
+  /// Allowed on top, for results that cancel to about 0, but only up to a small share of the scale.
+  double cancellation = 0;
+  /// A slice's scale counts this many times.
+  double slice_margin = 2;
 };
 
 enum class Agreement { Same, Close, Different };
@@ -22,7 +26,7 @@ struct Comparison {
   Agreement agreement = Agreement::Same;
   /// The largest difference between two elements; infinite if the tensors cannot be compared.
   double error = 0;
-  /// `error` as a share of the expected tensor's scale.
+  /// `error` as a share of the expected tensor's scale, or of a slice's that it is too large for.
   double relative_error = 0;
   /// What differs, as in "has shape [3,2] in place of [2,3]"; empty unless Different.
   std::string problem;
@@ -33,6 +37,8 @@ Comparison incomparable(std::string problem);
 
 /// What rounding explains in a graph that computes in `type`.
 Tolerance default_tolerance(DType type);
+/// The same for one rewritten step, which has less time to gather error; as a share of its scale.
+double step_tolerance(DType type);
 /// The one with more rounding error. Any float type is coarser than a type that is none.
 DType coarser_type(DType a, DType b);
 

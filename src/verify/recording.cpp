@@ -2,32 +2,26 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
 #include <limits>
 #include <unordered_set>
 
 #include "base/error.hpp"
 #include "io/spill_store.hpp"
-#include "verify/trials.hpp"
+#include "ir/cloner.hpp"
+#include "verify/jitter.hpp"
+#include "verify/model_run.hpp"
+#include "verify/region.hpp"
 
 namespace onnx_opt {
 namespace {
 
-/// One rewritten step has less time to gather error than a whole model.
-constexpr double kFloatStepTolerance = 2e-5;
-
-double unit_roundoff(DType type) {
-  if (type == DType::Double) return 0x1p-52;
-  if (type == DType::Float) return 0x1p-23;
-  return type == DType::Float16 ? 0x1p-10 : 0x1p-7;
-}
+constexpr std::string_view kProbe = "onnx-opt probe";
 
 double rounding_of(const Value& value, const Tensor& tensor) {
   const DType type = tensor.dtype();
   // A Cast rounds the same way in every graph, so leaving it out is no matter of rounding.
   if (!is_float(type) || value.producer()->is("Cast")) return 0;
-  const double own = type == DType::Float ? kFloatStepTolerance : default_tolerance(type).relative;
-  return std::max(own, softmax_offset(value, tensor) * unit_roundoff(type));
+  return std::max(step_tolerance(type), softmax_offset(value, tensor) * unit_roundoff(type));
 }
 
 bool feeds_softmax(const Value& value, bool through_cast = true) {
@@ -83,25 +77,94 @@ class ResultStore {
   size_t block_bytes_ = 0;
 };
 
-std::vector<Value*> random_results(const Model& model) {
-  std::vector<Value*> results;
-  for (const Node* node : all_nodes(model.graph())) {
-    const bool is_random =
-        node->is(
-            "RandomNormal|RandomNormalLike|RandomUniform|RandomUniformLike|Bernoulli|"
-            "Multinomial") ||
-        (node->is("Dropout") && node->input(2));
-    if (is_random && node->output() && node->output()->is_used()) results.push_back(node->output());
+/// Adds results to a recording, each once.
+class Recorder {
+ public:
+  explicit Recorder(const std::function<bool(const Value&)>& keep) : keep_(keep) {}
+
+  bool keeps(const Value& value) const { return !keep_ || keep_(value); }
+
+  void add(RecordedResult result) {
+    if (recording_.index.emplace(result.value, recording_.results.size()).second) {
+      recording_.results.push_back(std::move(result));
+    }
   }
-  return results;
+
+  void add_computed(const Value& value, const Tensor& tensor) {
+    const bool is_kept = keeps(value);
+    add({&value, is_kept ? tensor : Tensor(), rounding_of(value, tensor)});
+    if (is_kept) store_.store(recording_.results.size() - 1);
+  }
+
+  /// No node makes an output that is a constant, and no one value holds a part of a sequence.
+  void add_outputs(const Model& model, const NamedTensors& outputs) {
+    std::unordered_map<std::string_view, const Value*> ports;
+    for (const Port& port : model.graph().outputs()) ports.emplace(port.name, port.value);
+    for (const NamedTensor& output : outputs) {
+      if (!output.tensor) continue;
+      const auto port = ports.find(output.name);
+      if (port != ports.end() && (port->second->constant || recording_.find(port->second))) {
+        add({port->second, output.tensor});
+      } else {
+        recording_.output_parts.push_back(output);
+      }
+    }
+  }
+
+  Recording finish(std::string problem = "") {
+    recording_.problem = std::move(problem);
+    return std::move(recording_);
+  }
+
+ private:
+  const std::function<bool(const Value&)>& keep_;
+  Recording recording_;
+  ResultStore store_{recording_};
+};
+
+Recording record_by_observing(const Model& model, const NamedTensors& feeds,
+                              const VerifyOptions& options, Recorder& recorder) {
+  const auto observe = [&](const Node& node, std::span<const Tensor> tensors, double) {
+    for (size_t index = 0; index < tensors.size(); ++index) {
+      const Value* value = node.output(index);
+      if (value && tensors[index]) recorder.add_computed(*value, tensors[index]);
+    }
+  };
+  RunnableModel runnable(model, options);
+  try {
+    recorder.add_outputs(model, runnable.run(feeds, {.observer = observe}).tensors);
+  } catch (const Error& error) {
+    const Node* failed = runnable.failed_node();
+    if (failed && failed->output()) recorder.add({failed->output()});
+    return recorder.finish(error.what());
+  }
+  return recorder.finish();
 }
 
-/// Those of `values` whose name none of `others` has.
-std::vector<Value*> without_namesake(std::vector<Value*> values, std::span<Value* const> others) {
-  std::unordered_set<std::string_view> names;
-  for (const Value* other : others) names.insert(other->name);
-  std::erase_if(values, [&](const Value* value) { return names.contains(value->name); });
-  return values;
+Recording record_as_outputs(const Model& model, const NamedTensors& feeds,
+                            const VerifyOptions& options, Recorder& recorder) {
+  Model probed = empty_like(model);
+  Cloner cloner;
+  cloner.copy_graph(model.graph(), probed.graph());
+  std::vector<std::pair<const Value*, std::string>> probes;
+  for (const Value* value : results_of(model)) {
+    if (recorder.keeps(*value)) probes.emplace_back(value, add_probe(*cloner.find(value)));
+  }
+  NamedTensors outputs;
+  try {
+    outputs = RunnableModel(probed, options).run(feeds).tensors;
+  } catch (const Error& error) {
+    return recorder.finish(error.what());
+  }
+  const auto named = tensors_by_name(outputs);
+  for (const auto& [value, name] : probes) {
+    const Tensor& tensor = *named.at(name);
+    const bool may_count_parts = tensor.dtype() == DType::Int64 && tensor.rank() == 0;
+    if (!may_count_parts) recorder.add_computed(*value, tensor);
+  }
+  std::erase_if(outputs, [](const NamedTensor& output) { return output.name.starts_with(kProbe); });
+  recorder.add_outputs(model, outputs);
+  return recorder.finish();
 }
 
 }  // namespace
@@ -131,50 +194,47 @@ std::vector<size_t> Recording::sources_of(const Node& node) const {
 
 Recording record_run(const Model& model, const NamedTensors& feeds, const VerifyOptions& options,
                      const std::function<bool(const Value&)>& keep) {
-  Recording recording;
-  const auto add = [&](RecordedResult result) {
-    if (recording.index.emplace(result.value, recording.results.size()).second) {
-      recording.results.push_back(std::move(result));
-    }
-  };
-  const auto values = values_by_name(model);
-  for (const auto& [name, tensor] : feeds) {
-    if (const auto input = values.find(name); input != values.end()) add({input->second, tensor});
+  Recorder recorder(keep);
+  const auto fed = tensors_by_name(feeds);
+  for (const Port& input : model.graph().inputs()) {
+    if (fed.contains(input.name)) recorder.add({input.value, *fed.at(input.name)});
   }
+  return runner_of(options).is_observable() ? record_by_observing(model, feeds, options, recorder)
+                                            : record_as_outputs(model, feeds, options, recorder);
+}
 
-  ResultStore store(recording);
-  const auto observe = [&](const Node& node, std::span<const Tensor> tensors, double) {
-    for (size_t index = 0; index < tensors.size(); ++index) {
-      const Value* value = node.output(index);
-      const Tensor& tensor = tensors[index];
-      if (!value || !tensor) continue;
-      const bool is_kept = !keep || keep(*value);
-      add({value, is_kept ? tensor : Tensor(), rounding_of(*value, tensor)});
-      if (is_kept) store.store(recording.results.size() - 1);
+std::string add_probe(Value& value) {
+  Graph& graph = value.graph();
+  std::string name = text("{} {}", kProbe, graph.outputs().size());
+  graph.add_output({.name = name, .value = &value});
+  return name;
+}
+
+std::unordered_map<std::string_view, const Tensor*> tensors_by_name(const NamedTensors& tensors) {
+  std::unordered_map<std::string_view, const Tensor*> named;
+  for (const auto& [name, tensor] : tensors) named.emplace(name, &tensor);
+  return named;
+}
+
+std::vector<const Value*> results_of(const Model& model) {
+  std::vector<const Value*> results;
+  for (const Node* node : model.graph().nodes()) {
+    for (const Value* result : node->outputs()) {
+      if (result) results.push_back(result);
     }
-  };
-  Session session(model, session_options(load_options(options)));
-  try {
-    const NamedTensors outputs = session.run(feeds, observe);
-    // No node makes an output that is a constant.
-    for (size_t index = 0; index < outputs.size(); ++index) {
-      if (outputs[index].tensor) add({model.graph().outputs()[index].value, outputs[index].tensor});
-    }
-  } catch (const Error& error) {
-    recording.problem = error.what();
-    if (session.next() && session.next()->output()) add({session.next()->output()});
   }
-  return recording;
+  return results;
+}
+
+bool is_computed_weight(const Value& value) {
+  return std::ranges::all_of(operands_of(*value.producer()),
+                             [](const Value* operand) { return bool(operand->constant); });
 }
 
 std::unordered_map<std::string_view, const Value*> values_by_name(const Model& model) {
   std::unordered_map<std::string_view, const Value*> values;
   for (const Port& input : model.graph().inputs()) values.emplace(input.name, input.value);
-  for (const Node* node : model.graph().nodes()) {
-    for (const Value* result : node->outputs()) {
-      if (result) values.emplace(result->name, result);
-    }
-  }
+  for (const Value* result : results_of(model)) values.emplace(result->name, result);
   return values;
 }
 
@@ -205,24 +265,6 @@ double softmax_offset(const Value& value, const Tensor& tensor) {
     }
   });
   return offset;
-}
-
-std::optional<Model> with_same_draws(const Model& expected, const Model& actual) {
-  const std::vector<Value*> wanted = random_results(expected);
-  if (wanted.empty()) return std::nullopt;
-  Model copy = actual.clone();
-  const std::vector<Value*> present = random_results(copy);
-  std::unordered_map<std::string, std::deque<std::string>> names_by_operator;
-  for (const Value* value : without_namesake(wanted, present)) {
-    names_by_operator[value->producer()->op].push_back(value->name);
-  }
-  for (Value* value : without_namesake(present, wanted)) {
-    std::deque<std::string>& names = names_by_operator[value->producer()->op];
-    if (names.empty()) continue;
-    value->name = names.front();
-    names.pop_front();
-  }
-  return copy;
 }
 
 }  // namespace onnx_opt

@@ -23,7 +23,10 @@ struct Recording {
   /// In running order.
   std::vector<RecordedResult> results;
   std::unordered_map<const Value*, size_t> index;
-  /// If not empty, why the run stopped. The last result is then the one that is missing.
+  /// What the outputs that are no tensors hold; see RunOutputs.
+  NamedTensors output_parts;
+  /// If not empty, why the run stopped. Where the runner can tell which result is missing, that is
+  /// the last one.
   std::string problem;
 
   std::optional<size_t> find(const Value* value) const;
@@ -35,6 +38,15 @@ struct Recording {
 Recording record_run(const Model& model, const NamedTensors& feeds, const VerifyOptions& options,
                      const std::function<bool(const Value&)>& keep = {});
 
+/// Makes a value of the main graph an output, so that a runtime shows it, and returns its name.
+std::string add_probe(Value& value);
+
+std::unordered_map<std::string_view, const Tensor*> tensors_by_name(const NamedTensors& tensors);
+/// Of the main graph's nodes, in running order.
+std::vector<const Value*> results_of(const Model& model);
+/// Dequantized and transposed weights are large, and no rounding error reaches them.
+bool is_computed_weight(const Value& value);
+
 /// The inputs and node results of the main graph.
 std::unordered_map<std::string_view, const Value*> values_by_name(const Model& model);
 
@@ -45,9 +57,5 @@ std::vector<const Value*> operands_of(const Node& node);
 /// leaving out rows so large that they have absorbed their scores. Softmax subtracts that maximum
 /// and leaves its rounding error behind. Otherwise 0.
 double softmax_offset(const Value& value, const Tensor& tensor);
-
-/// A copy of `actual` whose random operators draw what those of `expected` do, if it needs one.
-/// Draws follow the names of results, so some of the copy's have other names.
-std::optional<Model> with_same_draws(const Model& expected, const Model& actual);
 
 }  // namespace onnx_opt

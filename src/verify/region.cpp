@@ -42,12 +42,17 @@ bool add_stand_ins(const Node& node, const Region& region, Cloner& cloner) {
 
 }  // namespace
 
+Model empty_like(const Model& model) {
+  Model empty;
+  empty.ir_version = model.ir_version;
+  empty.scope().opsets = model.scope().opsets;
+  empty.graph().name = "region";
+  return empty;
+}
+
 Model extract_region(const Model& model, const Region& region) {
-  Model part;
-  part.ir_version = model.ir_version;
-  part.scope().opsets = model.scope().opsets;
+  Model part = empty_like(model);
   Graph& graph = part.graph();
-  graph.name = "region";
   std::unordered_map<std::string, Value*> inputs;
   for (const Port& port : region.inputs) inputs[port.name] = graph.add_input(port);
 

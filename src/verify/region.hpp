@@ -21,6 +21,9 @@ struct Region {
   std::vector<std::pair<std::string, const Value*>> outputs;
 };
 
+/// A model with the versions of `model` and an empty graph.
+Model empty_like(const Model& model);
+
 /// The region as a model of its own, which shares the weights.
 Model extract_region(const Model& model, const Region& region);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <utility>
 
 #include "verify/region.hpp"
 #include "verify/stepwise.hpp"
@@ -24,7 +26,7 @@ Model step_model(const Model& model, const Value& result, const Cone& cone,
 const Value* first_missing_result(const Model& after, const Counterparts& counterparts,
                                   const NamedTensors& feeds, const VerifyOptions& options) {
   const Recording run = record_run(after, feeds, options, [](const Value&) { return false; });
-  if (run.problem.empty() || run.results.empty()) return nullptr;
+  if (run.problem.empty() || run.results.empty() || run.results.back().tensor) return nullptr;
   const Value* value = run.results.back().value;
   while (value && !counterparts.contains(value)) {
     value = value->uses().empty() ? nullptr : value->uses()[0].node->output();
@@ -32,18 +34,15 @@ const Value* first_missing_result(const Model& after, const Counterparts& counte
   return value;
 }
 
-}  // namespace
-
-std::shared_ptr<const Reproducer> make_reproducer(const Model& before, const Model& after,
-                                                  const NamedTensors& feeds,
-                                                  const VerifyOptions& options) {
-  const Recording recording = record_shared_results(before, after, feeds, options);
-  const Counterparts counterparts = counterparts_by_name(recording, after);
-  auto fault = check_steps(before, recording, after, counterparts, feeds, options).fault;
-  if (!fault) return nullptr;
+/// Absent if no one result is at fault.
+std::optional<Reproducer> first_faulty_step(const SharedSteps& steps, const Trial& trial,
+                                            const VerifyOptions& options) {
+  const auto& [before, after, recording, counterparts] = steps;
+  auto fault = check_steps(before, recording, after, counterparts, trial, options).fault;
+  if (!fault) return std::nullopt;
   if (!fault->actual) {
-    fault->actual = first_missing_result(after, counterparts, feeds, options);
-    if (!fault->actual) return nullptr;
+    fault->actual = first_missing_result(after, counterparts, trial.feeds, options);
+    if (!fault->actual) return std::nullopt;
     fault->expected = recording.results[counterparts.at(fault->actual)].value;
   }
 
@@ -65,9 +64,20 @@ std::shared_ptr<const Reproducer> make_reproducer(const Model& before, const Mod
   std::string name = fault->expected->name;
   while (operands.contains(name)) name += "_result";
   const Port output = port_for(name, recording.results[*recording.find(fault->expected)].tensor);
-  return std::make_shared<Reproducer>(
-      Reproducer{step_model(before, *fault->expected, old_cone, step_feeds, output),
-                 step_model(after, *fault->actual, new_cone, step_feeds, output), step_feeds});
+  return Reproducer{step_model(before, *fault->expected, old_cone, step_feeds, output),
+                    step_model(after, *fault->actual, new_cone, step_feeds, output), step_feeds};
+}
+
+}  // namespace
+
+std::shared_ptr<const Reproducer> make_reproducer(Model before, Model after, const Trial& trial,
+                                                  const VerifyOptions& options) {
+  if (auto step = first_faulty_step(SharedSteps(before, after, trial, options), trial, options)) {
+    return std::make_shared<Reproducer>(std::move(*step));
+  }
+  settle_names(before);
+  settle_names(after);
+  return std::make_shared<Reproducer>(Reproducer{std::move(before), std::move(after), trial.feeds});
 }
 
 }  // namespace onnx_opt

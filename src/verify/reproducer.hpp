@@ -3,13 +3,13 @@
 #include <memory>
 
 #include "verify/checked_rewrite.hpp"
+#include "verify/trials.hpp"
 
 namespace onnx_opt {
 
-/// The first step at which `after`, a rewriting of `before`, goes wrong on `feeds`, with the
-/// operands that it had there. Null if no single step does.
-std::shared_ptr<const Reproducer> make_reproducer(const Model& before, const Model& after,
-                                                  const NamedTensors& feeds,
+/// The first step at which `after`, a rewriting of `before`, goes wrong in the trial, with the
+/// operands that it had there. If no single step does, the two models whole.
+std::shared_ptr<const Reproducer> make_reproducer(Model before, Model after, const Trial& trial,
                                                   const VerifyOptions& options);
 
 }  // namespace onnx_opt

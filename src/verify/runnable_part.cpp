@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <map>
 
-#include "base/text.hpp"
+#include "base/error.hpp"
 #include "exec/session.hpp"
 #include "feeds/feed_generator.hpp"
 #include "verify/recording.hpp"
 
 namespace onnx_opt {
 namespace {
+
+/// How often a part that does not run is made smaller.
+constexpr int kMaxCuts = 8;
 
 /// Rewrites may rename what a node reads, so an operand is known by its reader.
 std::string operand_name(const Node& node, size_t index) {
@@ -32,6 +35,28 @@ void add_inner_names(const Node& node, std::unordered_set<std::string>& names) {
       }
     }
   }
+}
+
+/// The user's feeds were made for the whole model, so it is no error if a part cannot use them.
+Trials run_part(const Model& regions, const RunnablePart& part, VerifyOptions options) {
+  if (options.inputs.feeds.empty()) return run_trials(regions, options);
+  if (!part.adds_inputs()) {
+    try {
+      return run_trials(regions, options);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): generated feeds take their place
+    }
+  }
+  options.inputs.feeds.clear();
+  Trials trials = run_trials(regions, options);
+  trials.remarks.emplace_back("The given inputs were not used: the model cannot run whole.");
+  return trials;
+}
+
+bool give_up_failed_node(RunnablePart& part, const Trials& trials) {
+  const Node* node = trials.failed_node;
+  if (!node || !node->output() || !can_execute(*node)) return false;
+  part.give_up(node->output()->name, trials.problem);
+  return true;
 }
 
 }  // namespace
@@ -85,6 +110,7 @@ void RunnablePart::plan() {
   };
   outputs_.clear();
   std::unordered_set<std::string> taken;
+  std::vector<std::string> given;
   const auto add_output = [&](const std::string& name) {
     if (taken.insert(name).second) outputs_.push_back(name);
   };
@@ -98,13 +124,19 @@ void RunnablePart::plan() {
     if (runs && !is_lost) continue;
     add_inner_names(*node, lost_names_);
     for (size_t index = 0; index < node->inputs().size(); ++index) {
-      if (!is_computed(node->input(index))) continue;
-      add_output(runs ? node->input(index)->name : operand_name(*node, index));
+      const Value* operand = node->input(index);
+      if (is_computed(operand)) {
+        add_output(runs ? operand->name : operand_name(*node, index));
+      } else if (!runs && operand && !lost.contains(operand)) {
+        given.push_back(operand_name(*node, index));
+      }
     }
     for (const Value* capture : node->captures()) {
       if (is_computed(capture)) add_output(capture->name);
     }
   }
+  // Weights and inputs can be mixed up too, but comparing only them would check nothing.
+  if (!outputs_.empty()) std::ranges::for_each(given, add_output);
   for (const Value* value : lost) lost_names_.insert(value->name);
 }
 
@@ -190,6 +222,22 @@ std::vector<std::string> RunnablePart::left_out(const Journal& journal,
     phrases.push_back(text("the rewrite {} at '{}'{}", kind, rewrites[0]->node, others));
   }
   return phrases;
+}
+
+Trials run_regions(const Model& original, const Trials& failure, RunnablePart& part, Model& regions,
+                   const VerifyOptions& options) {
+  std::vector<std::string> remarks;
+  for (const NamedTensors& feeds : options.inputs.feeds) conform_feeds(original, feeds, remarks);
+  give_up_failed_node(part, failure);
+  for (int cuts = 0; cuts <= kMaxCuts && !part.is_empty(); ++cuts) {
+    regions = part.cut(original);
+    Trials trials = run_part(regions, part, options);
+    // A stand-in may be what rejects other sizes.
+    trials.pinned_axes.clear();
+    if (!trials.trials.empty()) return trials;
+    if (!give_up_failed_node(part, trials) || cuts == kMaxCuts / 2) part.give_up_stand_ins();
+  }
+  return {};
 }
 
 }  // namespace onnx_opt

@@ -7,6 +7,7 @@
 
 #include "rewrite/journal.hpp"
 #include "verify/region.hpp"
+#include "verify/trials.hpp"
 
 namespace onnx_opt {
 
@@ -48,5 +49,10 @@ class RunnablePart {
   std::vector<Port> new_inputs_;
   std::vector<std::string> outputs_;
 };
+
+/// Makes `part` smaller until it runs, and leaves it in `regions`. `failure` is that of the whole
+/// of `original`. There is no trial if nothing runs.
+Trials run_regions(const Model& original, const Trials& failure, RunnablePart& part, Model& regions,
+                   const VerifyOptions& options);
 
 }  // namespace onnx_opt

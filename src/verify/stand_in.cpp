@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/model.hpp"
+#include "ops/traits.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -15,11 +16,6 @@ constexpr size_t kMaxFollowedValues = 32;
 constexpr int64_t kLargestAxis = 1 << 20;
 /// The first in which Gather takes a negative axis.
 constexpr int64_t kOldestOpset = 11;
-
-constexpr std::string_view kBroadcasts = "Add|Sub|Mul|Div|Pow|Min|Max|Sum|Where|PRelu";
-constexpr std::string_view kKeepsShape =
-    "Identity|Cast|Dropout|Neg|Abs|Relu|LeakyRelu|Sigmoid|HardSigmoid|HardSwish|Tanh|Erf|Gelu|Exp|"
-    "Sqrt|Sin|Cos|Clip|Softmax|QuantizeLinear|DequantizeLinear";
 
 /// Axis `index`, at the size of axis `source_axis` of `source` if that is a constant.
 std::optional<Axis> sized_like(int64_t index, const Value* source, int64_t source_axis) {
@@ -40,15 +36,15 @@ std::optional<Axis> broadcast_axis(const Node& node) {
 
 std::optional<Axis> axis_wanted_by(const Use& use) {
   const Node& node = *use.node;
-  if (node.is(kBroadcasts)) return broadcast_axis(node);
+  if (has_trait(node, Trait::Broadcasts) || node.is("PRelu")) return broadcast_axis(node);
   if (use.index != 0) return std::nullopt;
   const Value* weights = node.input(1);
   if (node.is("MatMul")) return sized_like(-1, weights, -2);
   if (node.is("Gemm")) {
     return sized_like(1 - node.int_attr("transA", 0), weights, node.int_attr("transB", 0));
   }
-  if (node.is("LayerNormalization|RMSNormalization")) return sized_like(-1, weights, -1);
-  if (node.is("ConvTranspose|BatchNormalization|InstanceNormalization")) {
+  if (has_trait(node, Trait::NormalizesRows)) return sized_like(-1, weights, -1);
+  if (node.is("ConvTranspose") || has_trait(node, Trait::NormalizesChannels)) {
     return sized_like(1, weights, 0);
   }
   auto channels = node.is("Conv") ? sized_like(1, weights, 1) : std::nullopt;
@@ -63,7 +59,7 @@ std::optional<Axis> wanted_axis(const Value& result) {
     for (const Use& use : reached[next]->uses()) {
       if (const auto axis = axis_wanted_by(use)) return axis;
       const Node& reader = *use.node;
-      if (reader.output() && (reader.is(kBroadcasts) || reader.is(kKeepsShape))) {
+      if (reader.output() && has_trait(reader, Trait::Broadcasts | Trait::KeepsShape)) {
         reached.push_back(reader.output());
       }
     }

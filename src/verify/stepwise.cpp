@@ -1,20 +1,33 @@
 #include "verify/stepwise.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
-#include "verify/trials.hpp"
+#include "ir/cloner.hpp"
+#include "runner/executor_runner.hpp"
+#include "verify/branches.hpp"
+#include "verify/draws.hpp"
+#include "verify/jitter.hpp"
+#include "verify/model_run.hpp"
+#include "verify/region.hpp"
 
 namespace onnx_opt {
 namespace {
 
+/// Noise is a root mean square, and the worst of many elements lies far above that.
+constexpr double kNoiseMargin = 10;
+/// A step is held to a tighter share of the tensor's scale than an output, but not of a slice's.
+constexpr double kSliceMargin = 10;
+
 /// For each recorded result, the largest rounding on the way from the shared results before it.
-std::vector<double> step_tolerances(const Recording& recording, const Counterparts& counterparts) {
+std::vector<double> step_tolerances(const Recording& recording, const Counterparts& counterparts,
+                                    double least) {
   std::vector<bool> is_shared(recording.results.size());
   for (const auto& [value, index] : counterparts) is_shared[index] = true;
   std::vector<double> tolerances;
   for (const RecordedResult& result : recording.results) {
-    double tolerance = std::max(result.rounding, default_tolerance(DType::Double).relative);
+    double tolerance = std::max(result.rounding, least);
     if (const Node* producer = result.value->producer()) {
       for (const Value* input : producer->inputs()) {
         const auto index = recording.find(input);
@@ -28,20 +41,26 @@ std::vector<double> step_tolerances(const Recording& recording, const Counterpar
 
 class StepChecker {
  public:
-  StepChecker(const Recording& recording, const Counterparts& counterparts,
-              const VerifyOptions& options, double leniency)
-      : recording_(recording),
+  StepChecker(const Model& expected, const Recording& recording, const Counterparts& counterparts,
+              const Trial& trial, const VerifyOptions& options, const StepLimits& limits)
+      : expected_(expected),
+        recording_(recording),
         counterparts_(counterparts),
+        trial_(trial),
         options_(options),
-        tolerances_(step_tolerances(recording, counterparts)),
-        leniency_(leniency) {}
+        leniency_(limits.leniency),
+        // A runtime does not show the types that lie between two shared results.
+        tolerances_(step_tolerances(
+            recording, counterparts,
+            step_tolerance(
+                coarser_type(DType::Double, options.runtime ? trial.precision : DType::Double)))),
+        noise_(limits.measures_noise ? step_noise(expected, recording, trial.feeds, options)
+                                     : std::vector<double>(tolerances_.size())) {}
 
-  StepCheck run(const Model& expected, const Model& actual, const NamedTensors& feeds) {
+  StepCheck run(const Model& actual) {
     try {
-      Session session(actual, session_options(load_options(options_)));
-      session.start(feeds);
-      while (session.next() && !fault_) take_step(session);
-      if (!fault_) check_outputs(expected, actual, session.finish());
+      const NamedTensors outputs = options_.runtime ? run_cut_up(actual) : run_by_nodes(actual);
+      if (!fault_) check_outputs(actual, outputs);
     } catch (const Error& error) {
       fault_ = {.problem = error.what()};
     }
@@ -49,83 +68,130 @@ class StepChecker {
   }
 
  private:
-  void take_step(Session& session) {
-    const Node& node = *session.next();
-    const std::vector<Tensor> tensors = session.step();
-    for (size_t index = 0; index < tensors.size(); ++index) {
-      const auto counterpart = counterparts_.find(node.output(index));
-      if (counterpart == counterparts_.end()) continue;
-      check(counterpart->second, *node.output(index), tensors[index]);
-      session.overwrite(*node.output(index), recording_.results[counterpart->second].tensor);
+  NamedTensors run_by_nodes(const Model& actual) {
+    Session session(actual, session_options(load_options(options_)));
+    session.start(trial_.feeds);
+    while (const Node* node = session.next()) {
+      const std::vector<Tensor> tensors = session.step();
+      for (size_t index = 0; index < tensors.size(); ++index) {
+        const auto counterpart = counterparts_.find(node->output(index));
+        if (counterpart == counterparts_.end()) continue;
+        check(counterpart->second, *node->output(index), tensors[index]);
+        if (fault_) return {};
+        session.overwrite(*node->output(index), recording_.results[counterpart->second].tensor);
+      }
     }
+    return session.finish();
   }
 
-  void check_outputs(const Model& expected, const Model& actual, const NamedTensors& outputs) {
+  /// A runtime takes whole models. In this one each shared result is an output, and its readers
+  /// take an input in its place.
+  NamedTensors run_cut_up(const Model& actual) {
+    Model cut = empty_like(actual);
+    Cloner cloner;
+    cloner.copy_graph(actual.graph(), cut.graph());
+    NamedTensors feeds = trial_.feeds;
+    std::vector<std::pair<const Value*, std::string>> probes;
+    for (const Value* value : results_of(actual)) {
+      const auto counterpart = counterparts_.find(value);
+      if (counterpart == counterparts_.end()) continue;
+      const Tensor& tensor = recording_.results[counterpart->second].tensor;
+      feeds.push_back({cut.scope().fresh_name("given " + value->name), tensor});
+      Value* given = cut.graph().add_input({.name = feeds.back().name,
+                                            .dtype = tensor.dtype(),
+                                            .axes = std::vector<DeclaredAxis>(tensor.rank())});
+      Graph::replace_uses(*cloner.find(value), *given);
+      probes.emplace_back(value, add_probe(*cloner.find(value)));
+    }
+    NamedTensors outputs = RunnableModel(cut, options_).run(feeds).tensors;
+    const auto named = tensors_by_name(outputs);
+    for (const auto& [value, name] : probes) {
+      check(counterparts_.at(value), *value, *named.at(name));
+    }
+    return outputs;
+  }
+
+  void check_outputs(const Model& actual, const NamedTensors& outputs) {
+    const auto named = tensors_by_name(outputs);
     std::unordered_map<std::string_view, const Value*> wanted;
-    for (const Port& port : expected.graph().outputs()) wanted[port.name] = port.value;
-    for (size_t position = 0; position < outputs.size(); ++position) {
-      const Port& port = actual.graph().outputs()[position];
+    for (const Port& port : expected_.graph().outputs()) wanted[port.name] = port.value;
+    for (const Port& port : actual.graph().outputs()) {
       const auto value = wanted.find(port.name);
       const auto index = value == wanted.end() ? std::nullopt : recording_.find(value->second);
-      if (index) check(*index, *port.value, outputs[position].tensor);
+      if (index && named.contains(port.name)) check(*index, *port.value, *named.at(port.name));
+    }
+    for (const auto& [name, part] : recording_.output_parts) {
+      if (fault_ || !named.contains(name)) continue;
+      const double usual = step_tolerance(coarser_type(part.dtype(), trial_.precision));
+      judge(part, *named.at(name), usual, 0, {.problem = name});
     }
   }
 
   void check(size_t index, const Value& actual, const Tensor& tensor) {
     if (fault_) return;
     const RecordedResult& expected = recording_.results[index];
-    const Tolerance tolerance{
-        options_.rtol.value_or(tolerances_[index] * leniency_),
-        options_.atol.value_or(default_tolerance(expected.tensor.dtype()).absolute)};
-    const Comparison comparison = compare(expected.tensor, tensor, tolerance);
+    judge(expected.tensor, tensor, tolerances_[index], noise_[index],
+          {expected.value, &actual, expected.value->name});
     expected.tensor.release_pages();
-    largest_error_ = std::max(largest_error_, comparison.relative_error);
-    if (comparison.agreement == Agreement::Different) {
-      fault_ = {expected.value, &actual, text("'{}' {}", expected.value->name, comparison.problem)};
-    }
   }
 
+  /// `place` has the result's name for its problem.
+  void judge(const Tensor& expected, const Tensor& actual, double usual, double noise,
+             StepFault place) {
+    Tolerance tolerance = tolerance_for(expected.dtype(), options_);
+    if (!options_.rtol) {
+      tolerance.relative = usual * leniency_;
+      tolerance.slice_margin = kSliceMargin;
+    }
+    if (!options_.atol) tolerance.absolute += kNoiseMargin * noise;
+    const Comparison comparison = compare(expected, actual, tolerance);
+    largest_error_ = std::max(largest_error_, comparison.relative_error);
+    if (comparison.agreement != Agreement::Different) return;
+    place.problem = text("'{}' {}", place.problem, comparison.problem);
+    fault_ = std::move(place);
+  }
+
+  const Model& expected_;
   const Recording& recording_;
   const Counterparts& counterparts_;
+  const Trial& trial_;
   const VerifyOptions& options_;
-  std::vector<double> tolerances_;
   double leniency_;
+  std::vector<double> tolerances_;
+  std::vector<double> noise_;
   std::optional<StepFault> fault_;
   double largest_error_ = 0;
 };
 
-/// Dequantized and transposed weights are large, and no rounding error reaches them.
-bool is_computed_weight(const Value& value) {
-  return std::ranges::all_of(operands_of(*value.producer()),
-                             [](const Value* operand) { return bool(operand->constant); });
+Model inlined(const Model& model, const Trial& trial, const VerifyOptions& options,
+              std::string_view label) {
+  std::optional<Model> flat = with_branches_inlined(model, trial.feeds, options, label);
+  return flat ? std::move(*flat) : model.clone();
 }
 
 }  // namespace
 
 StepCheck check_steps(const Model& expected, const Recording& recording, const Model& actual,
-                      const Counterparts& counterparts, const NamedTensors& feeds,
-                      const VerifyOptions& options, double leniency) {
+                      const Counterparts& counterparts, const Trial& trial,
+                      const VerifyOptions& options, const StepLimits& limits) {
   if (!recording.problem.empty()) return {StepFault{.problem = recording.problem}};
-  return StepChecker(recording, counterparts, options, leniency).run(expected, actual, feeds);
+  return StepChecker(expected, recording, counterparts, trial, options, limits).run(actual);
 }
 
-Recording record_shared_results(const Model& expected, const Model& actual,
-                                const NamedTensors& feeds, const VerifyOptions& options) {
+SharedSteps::SharedSteps(const Model& expected_model, const Model& actual_model, const Trial& trial,
+                         const VerifyOptions& options)
+    : expected(inlined(expected_model, trial, options, "before")) {
+  const std::optional<Model> redrawn = with_same_draws(expected_model, actual_model);
+  actual = inlined(redrawn ? *redrawn : actual_model, trial, options, "after");
   const auto names = values_by_name(actual);
-  return record_run(expected, feeds, options, [&](const Value& value) {
+  recording = record_run(expected, trial.feeds, options, [&](const Value& value) {
     return value.is_output() || (names.contains(value.name) && !is_computed_weight(value));
   });
-}
-
-Counterparts counterparts_by_name(const Recording& recording, const Model& actual) {
-  const auto names = values_by_name(actual);
-  Counterparts counterparts;
   for (size_t index = 0; index < recording.results.size(); ++index) {
     const RecordedResult& result = recording.results[index];
     const auto found = names.find(result.value->name);
     if (result.tensor && found != names.end()) counterparts[found->second] = index;
   }
-  return counterparts;
 }
 
 }  // namespace onnx_opt

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "verify/recording.hpp"
+#include "verify/trials.hpp"
 
 namespace onnx_opt {
 
@@ -15,7 +16,7 @@ namespace onnx_opt {
 using Counterparts = std::unordered_map<const Value*, size_t>;
 
 struct StepFault {
-  /// Both are null if the model did not run.
+  /// Both are null if the model did not run, or if no one result is at fault.
   const Value* expected = nullptr;
   const Value* actual = nullptr;
   std::string problem;
@@ -28,14 +29,31 @@ struct StepCheck {
   double largest_relative_error = 0;
 };
 
-/// Holds each step of `actual` to `leniency` times what rounding explains, or to the user's bounds.
-StepCheck check_steps(const Model& expected, const Recording& recording, const Model& actual,
-                      const Counterparts& counterparts, const NamedTensors& feeds,
-                      const VerifyOptions& options, double leniency = 1);
+/// How far a step may be off, unless the user has set bounds.
+struct StepLimits {
+  /// Times the rounding error that is usual for its types.
+  double leniency = 1;
+  /// Whether to allow for what its own arithmetic makes of a rounding error. Only for short steps:
+  /// a long one may make anything of it.
+  bool measures_noise = false;
+};
 
-/// Records what `expected` computes under names that `actual` has too.
-Recording record_shared_results(const Model& expected, const Model& actual,
-                                const NamedTensors& feeds, const VerifyOptions& options);
-Counterparts counterparts_by_name(const Recording& recording, const Model& actual);
+/// Holds each step of `actual` to `recording`, which is of `expected` on the trial's feeds.
+StepCheck check_steps(const Model& expected, const Recording& recording, const Model& actual,
+                      const Counterparts& counterparts, const Trial& trial,
+                      const VerifyOptions& options, const StepLimits& limits = {});
+
+/// Two models in which equal names mean equal content, made ready to be compared on one trial.
+struct SharedSteps {
+  SharedSteps(const Model& expected_model, const Model& actual_model, const Trial& trial,
+              const VerifyOptions& options);
+
+  /// Both with the branches that the trial takes inlined.
+  Model expected;
+  Model actual;
+  /// What `expected` computes under names that `actual` has too.
+  Recording recording;
+  Counterparts counterparts;
+};
 
 }  // namespace onnx_opt

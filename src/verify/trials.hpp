@@ -1,12 +1,16 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "runner/executor_runner.hpp"
+#include "verify/branches.hpp"
+#include "verify/model_run.hpp"
 #include "verify/verification.hpp"
 
 namespace onnx_opt {
+
+class BranchTrials;
 
 /// Feeds on which a model has run, and what it made of them.
 struct Trial {
@@ -14,22 +18,31 @@ struct Trial {
   NamedTensors outputs;
   std::string sizes;
   bool from_user = false;
-  /// The float type in which the model did most of its work.
+  /// The float type in which the model does most of its work.
   DType precision = DType::Undefined;
+  double seconds = 0;
 };
 
 struct Trials {
   std::vector<Trial> trials;
   std::vector<std::string> remarks;
+  std::vector<PinnedAxis> pinned_axes;
   /// Why there is no trial, and the node of the main graph that failed, if one did.
   std::string problem;
   const Node* failed_node = nullptr;
-  /// Whether the problem is something that the executor lacks.
+  /// Whether the problem is one that no other feeds would solve, such as a missing operator.
   bool is_unsupported = false;
+  /// Refers to the model. May be null.
+  std::shared_ptr<BranchTrials> branch_trials;
+
+  /// Adds a trial if `coverage`, which is of any model of the same function, has gaps and there is
+  /// one to add.
+  bool extend(const BranchCoverage& coverage);
 };
 
 /// Runs `model` on the user's feeds and on generated ones: two sets if it is costly, more if it is
-/// cheap. Throws Error if it rejects the user's.
+/// cheap, and what it takes to reach its branches and thresholds. Throws Error if it rejects the
+/// user's.
 Trials run_trials(const Model& model, const VerifyOptions& options);
 
 /// The first of run_trials() alone.
@@ -37,14 +50,5 @@ Trials run_first_trial(const Model& model, const VerifyOptions& options);
 
 /// Runs `model` once, at the smallest sizes at which its kernels' times mean something.
 Trials run_timing_trial(const Model& model, const VerifyOptions& options);
-
-const Runner& runner_of(const VerifyOptions& options);
-/// For models that run a few times and should stay small.
-LoadOptions load_options(const VerifyOptions& options);
-
-/// Runs the model and tells which float type most of the computed elements had.
-NamedTensors run_noting_precision(LoadedModel& model, const NamedTensors& feeds, DType& precision);
-
-void report_progress(const VerifyOptions& options, std::string_view step);
 
 }  // namespace onnx_opt

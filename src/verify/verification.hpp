@@ -27,6 +27,9 @@ struct VerifyOptions {
   std::function<void(std::string_view)> progress;
 };
 
+/// The default for `type`, with the user's bounds in its place.
+Tolerance tolerance_for(DType type, const VerifyOptions& options);
+
 enum class VerificationStatus {
   /// Both models ran whole and agreed on every trial.
   Passed,
@@ -39,6 +42,9 @@ enum class VerificationStatus {
 
 /// "passed", "partial", "failed" or "skipped".
 std::string_view status_name(VerificationStatus status);
+
+/// "onnxruntime 1.20.1 (cpu)"
+std::string runtime_text(const RuntimeIdentity& runtime);
 
 struct OutputCheck {
   std::string name;
@@ -59,6 +65,15 @@ struct TrialResult {
   double step_error = 0;
 };
 
+/// An input axis that is declared dynamic, but with which the original runs at one size only.
+struct PinnedAxis {
+  /// Its name, or else as in "x[1]".
+  std::string axis;
+  int64_t size = 0;
+  /// What went wrong at another size, with the node.
+  std::string reason;
+};
+
 struct Verification {
   VerificationStatus status = VerificationStatus::Skipped;
   /// Why the status is not Passed, as a phrase.
@@ -73,6 +88,7 @@ struct Verification {
   size_t regions_checked = 0;
   /// What a partial check left out, one phrase each.
   std::vector<std::string> unchecked;
+  std::vector<PinnedAxis> pinned_axes;
   /// Converted feeds, roundings that flipped and the like, as sentences.
   std::vector<std::string> remarks;
 };

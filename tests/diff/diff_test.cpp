@@ -127,6 +127,26 @@ TEST_CASE("ports are paired by position, and fixed sizes of either model are kep
   CHECK(result.lines[0].a->dims == Ints{7, 3});
 }
 
+TEST_CASE("what lies around custom operators is compared, whatever they are called") {
+  const auto model = [](std::string_view body) {
+    return parse_model(text(R"(<ir_version: 8, opset_import: ["" : 18, "acme" : 1]>
+        g (float[n,4] x) => (float[] y) <float w = {{2}}, float v = {{3}}> {{ {} }})",
+                            body));
+  };
+  const Model first = model("a = Sin(x) m = acme.Mystery<k = 1>(a, w) y = Cos(m)");
+  const auto against = [&](std::string_view body) { return diff_models(first, model(body)); };
+  const DiffResult same = against("m = Sin(x) q = acme.Mystery<k = 1>(m, w) y = Cos(q)");
+  CHECK(same.equivalent);
+  CHECK(same.verification.status == VerificationStatus::Partial);
+  CHECK_THAT(same.verification.unchecked.at(0), ContainsSubstring("acme.Mystery"));
+  CHECK(divergence_of(against("a = Tan(x) m = acme.Mystery<k = 1>(a, w) y = Cos(m)")) == "a:a");
+  CHECK(divergence_of(against("a = Sin(x) m = acme.Mystery<k = 1>(a, w) y = Tan(m)")) == "y:y");
+  CHECK_FALSE(against("a = Sin(x) m = acme.Mystery<k = 1>(a, v) y = Cos(m)").equivalent);
+  CHECK_THAT(against("a = Sin(x) m = acme.Mystery<k = 2>(a, w) y = Cos(m)").verification.reason,
+             ContainsSubstring("attribute 'k'"));
+  CHECK_THROWS_WITH(against("a = Sin(x) y = Cos(a)"), ContainsSubstring("acme.Mystery"));
+}
+
 TEST_CASE("models with other inputs or outputs are told apart") {
   const Model one = parse_model("g (float[2] x) => (float[2] y) { y = Sin(x) }");
   CHECK_THROWS_WITH(

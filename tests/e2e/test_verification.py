@@ -77,3 +77,34 @@ def test_a_very_deep_graph_is_verified(optimize, tmp_path):
     onnx.save(onnx.parser.parse_model(source), tmp_path / "deep.onnx")
 
     assert optimize(tmp_path / "deep.onnx").report["verification"]["status"] == "passed"
+
+
+def save(path, source):
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> g {source}'), path)
+    return path
+
+
+def test_a_chain_of_attention_is_fused_whole_and_its_headline_says_that_outputs_moved(
+    optimize, tmp_path
+):
+    layer = "s{0} = MatMul(q{0}, k) p{0} = Softmax(s{0}) q{1} = MatMul(p{0}, v)"
+    body = " ".join(layer.format(i, i + 1) for i in range(24))
+    source = f"""(float[B,2,S,4] q0, float[B,2,4,S] k, float[B,2,S,4] v) => (float[B,2,S,4] q24)
+        {{ {body} }}"""
+    result = optimize(save(tmp_path / "chain.onnx", source), "--max-growth", "unlimited")
+
+    assert result.report["rolled_back"] == []
+    assert result.report["attention"] == {"fused": 24, "unfused": 0}
+    assert "each step agrees, but the outputs moved by" in result.stdout
+    assert "verified" not in result.stdout
+
+
+def test_an_axis_that_is_dynamic_in_name_only_is_in_the_headline(optimize, tmp_path):
+    source = """(float[batch,seq] x) => (float[batch,seq] y) <float[3] table = {1, 2, 3}> {
+        y = Add(x, table) }"""
+    result = optimize(save(tmp_path / "pinned.onnx", source))
+
+    assert "verified, but only at seq=3" in result.stdout
+    (pinned,) = result.report["verification"]["pinned_axes"]
+    assert (pinned["axis"], pinned["size"]) == ("seq", 3)
+    assert "Add node 'y'" in pinned["reason"]

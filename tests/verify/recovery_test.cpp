@@ -235,6 +235,62 @@ TEST_CASE("a rule that is wrong in every layer is given up as a whole") {
   CHECK(result.rolled_back.size() == 50);
 }
 
+TEST_CASE("right rewrites that together make one long, unstable step are not rolled back") {
+  // Each rewrite regroups one layer and hides the result before it, as a change of layout does.
+  constexpr size_t kLayers = 12;
+  const auto chain = [](size_t rewrites, size_t wrong) {
+    std::string body = "g (float[n,64] v0) => (float[n,64] y) <float a = {3.3}, float b = {7.7}> {";
+    std::string last = "v0";
+    for (size_t layer = 1; layer <= kLayers; ++layer) {
+      const bool is_rewritten = layer <= rewrites;
+      const std::string result = text("{}{}", layer < rewrites ? "hidden" : "v", layer);
+      body += text(" {0}{1} = Mul({2}, {3}) {0}{1}b = Mul({0}{1}, {4}) {5} = Sin({0}{1}b)",
+                   is_rewritten ? "new" : "old", layer, last, is_rewritten ? "b" : "a",
+                   is_rewritten && layer != wrong ? "a" : "b", result);
+      last = result;
+    }
+    return parse_model(text("{} y = Neg({}) }}", body, last));
+  };
+  const auto rewrite = [&](size_t wrong) {
+    return rewrite_and_verify(chain(0, 0), [&](const RewriteControl& control) {
+      const size_t count = control.stop_after.value_or(kLayers);
+      RewrittenModel result{chain(count, control.left_out.empty() ? wrong : 0)};
+      for (size_t number = 1; number <= count; ++number) {
+        result.journal.applied.push_back({.number = number, .key = text("{}", number)});
+      }
+      return result;
+    });
+  };
+  const CheckedRewrite right = rewrite(0);
+  CHECK(right.verification.status == VerificationStatus::Passed);
+  CHECK(right.verification.max_relative_error > 0.5);
+  CHECK(right.rolled_back.empty());
+
+  const CheckedRewrite wrong = rewrite(9);
+  REQUIRE(wrong.rolled_back.size() == 1);
+  CHECK(wrong.rolled_back[0].rewrite.number == 9);
+  CHECK(wrong.rolled_back[0].reproducer->before.graph().nodes().size() <= 6);
+}
+
+TEST_CASE("a rewrite that only rounds less is not rolled back") {
+  const std::string graph = R"(g (float16[n,768] x) => (float16[n,768] y)
+      <float16[1] gain = {15360}> { s = Sigmoid(x) h = Add(s, s) d = Add(h, s)
+      y = LayerNormalization(d, gain) })";
+  const auto in_float32 = [](const Node& node, Patch& patch) {
+    const auto widened = [&](const Value* value) {
+      return patch.add("Cast", {value}, {{"to", int64_t{1}}});
+    };
+    const Value* part = widened(find_value(node, "s"));
+    const Value* sum = patch.add("Sum", {part, part, part});
+    const Value* normal = patch.add(node.op, {sum, widened(node.input(1))});
+    normal->producer()->name = "wrong";
+    return patch.add("Cast", {normal}, {{"to", int64_t{10}}});
+  };
+  const CheckedRewrite result = optimize(graph, {wrong_rule("wider", "y", in_float32)});
+  CHECK(result.verification.max_relative_error > 2 * step_tolerance(DType::Float16));
+  CHECK(rolled_back(result).empty());
+}
+
 TEST_CASE("a difference that no rewrite made fails") {
   const CheckedRewrite result = rewrite_and_verify(
       parse_model("g (float[2] x) => (float[2] y) { y = Sin(x) }"), [](const RewriteControl&) {

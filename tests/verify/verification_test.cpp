@@ -64,6 +64,91 @@ TEST_CASE("NaN and infinities must be in the same places, and masks set no scale
   CHECK(agreement({-1e4, 1}, {-1e4, 1.1}) == Agreement::Different);
 }
 
+TEST_CASE("a slice is judged by its own scale") {
+  // Rows of a detector: four pixel coordinates and a score.
+  const auto detections = [](DType type, int64_t rows, double score_error) {
+    std::vector<double> numbers;
+    for (int64_t row = 0; row < rows; ++row) {
+      numbers.insert(numbers.end(), {17.0 + row, 300, 640.0 - row, 411, 0.5 + score_error});
+    }
+    return Tensor::from_doubles(type, {1, rows, 5}, numbers);
+  };
+  const auto moved = [&](DType type, int64_t rows, double error) {
+    return compare(detections(type, rows, 0), detections(type, rows, error),
+                   default_tolerance(type))
+        .agreement;
+  };
+  CHECK(moved(DType::Float, 20, 0.001) == Agreement::Different);
+  CHECK(moved(DType::Float, 20, 0.0001) == Agreement::Close);
+  CHECK(moved(DType::Float, 1, 0.05) == Agreement::Different);
+  CHECK(moved(DType::Float16, 20, 0.05) == Agreement::Different);
+  CHECK(moved(DType::Float16, 20, 0.002) == Agreement::Close);
+}
+
+TEST_CASE("numbers that are small by chance do not make a slice of small scale") {
+  std::vector<double> logits(1000, 10);
+  logits[7] = 0.001;
+  std::vector<double> rounded = logits;
+  rounded[7] += 0.0002;
+  CHECK(agreement(logits, rounded) == Agreement::Close);
+}
+
+TEST_CASE("no absolute tolerance swallows a small result") {
+  CHECK(agreement({1e-4, -5e-5}, {1.5e-4, -7e-5}, DType::Float16) == Agreement::Different);
+  CHECK(agreement({2e-6}, {3e-6}, DType::Float16) == Agreement::Different);
+  CHECK(agreement({2e-6}, {2.06e-6}, DType::Float16) == Agreement::Close);
+  CHECK(agreement({1e-9}, {1.5e-9}) == Agreement::Different);
+  CHECK(agreement({0, 0}, {0, 1e-8}) == Agreement::Close);
+}
+
+TEST_CASE("a wrong score beside large boxes is not taken for amplified rounding") {
+  const auto detector = [](std::string_view gain) {
+    return text(
+        R"(g (float[n,50,5] x) => (float[n,50,5] y) <float[5] k = {{640, 640, 640, 640, {}}}>
+        {{ s = Sigmoid(x) y = Mul(s, k) }})",
+        gain);
+  };
+  CHECK(verify(detector("1"), detector("1.005")).status == VerificationStatus::Failed);
+}
+
+TEST_CASE("sequences and optionals are compared") {
+  const auto listing = [](std::string_view parts) {
+    return text("g (float[2] x) => (seq(float[2]) y) {{ n = Neg(x) y = SequenceConstruct({}) }}",
+                parts);
+  };
+  CHECK(verify(listing("x, n"), listing("x, n")).status == VerificationStatus::Passed);
+  CHECK_THAT(verify(listing("x, n"), listing("x, x")).reason, ContainsSubstring("'y[1]' differs"));
+  CHECK(verify(listing("x"), listing("x, n")).status == VerificationStatus::Failed);
+  const auto maybe = [](std::string_view op) {
+    return text("g (float[2] x) => (optional(float[2]) y) {{ t = {}(x) y = Optional(t) }}", op);
+  };
+  CHECK(verify(maybe("Sin"), maybe("Sin")).status == VerificationStatus::Passed);
+  CHECK(verify(maybe("Sin"), maybe("Cos")).status == VerificationStatus::Failed);
+}
+
+TEST_CASE("rounding that is amplified inside an If is no alarm, and hides no fault") {
+  const auto branching = [](std::string_view first) {
+    return text(R"(g (float[n,4096] x, bool go) => (float[] y)
+        <float a = {{0.3}}, float b = {{0.7}}, float c = {{0.71}}, float huge = {{1e6}}> {{
+        y = If(go) <then_branch = p () => (float[] r) {{ {} s = Mul(t, huge) r = Sin(s) }},
+                    else_branch = q () => (float[] e) {{ e = Neg(x) }}> }})",
+                first);
+  };
+  CHECK(verify(branching(kOneWay), branching(kOtherWay)).status == VerificationStatus::Passed);
+  CHECK(verify(branching(kOneWay), branching(kWrongWay)).status == VerificationStatus::Failed);
+}
+
+TEST_CASE("an axis that runs at one size only is named, with the node that pins it") {
+  const std::string graph = R"(g (float[batch,seq] x) => (float[] y)
+      <float[7] table = {1, 2, 3, 4, 5, 6, 7}> { placed = Add(x, table) y = Neg(placed) })";
+  const Verification result = verify(graph, graph);
+  REQUIRE(result.pinned_axes.size() == 1);
+  CHECK(result.pinned_axes[0].axis == "seq");
+  CHECK(result.pinned_axes[0].size == 7);
+  CHECK_THAT(result.pinned_axes[0].reason, ContainsSubstring("Add node 'placed'"));
+  CHECK(verify(graph, graph, {.inputs = {.dims = {{"seq", 7}}}}).pinned_axes.empty());
+}
+
 TEST_CASE("amplified rounding is no alarm, and hides no fault") {
   for (const std::string_view amplifier :
        {"s = Mul(t, huge) y = Sin(s)", "s = Mul(t, huge) r = Round(s) y = Mod<fmod = 1>(r, b)"}) {
@@ -143,8 +228,6 @@ TEST_CASE("an initializer that callers may override is overridden") {
 TEST_CASE("what was not compared has not passed") {
   const std::string all_nan = two_steps("t = Sub(x, x)", "y = Div(t, t)");
   CHECK(verify(all_nan, all_nan).status == VerificationStatus::Partial);
-  const std::string sequence = "g (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }";
-  CHECK_THAT(verify(sequence, sequence).unchecked.at(0), ContainsSubstring("not a tensor"));
   const std::string broken = "g (float[2] x, float[3] z) => (float[] y) { y = Add(x, z) }";
   CHECK(verify(broken, broken).status == VerificationStatus::Skipped);
 }

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/model.hpp"
+
+namespace onnx_opt {
+
+/// A size at which a graph begins to behave otherwise, such as the width of a sliding window.
+struct SizeThreshold {
+  Dim size;
+  int64_t limit = 0;
+  /// Whether what matters is being equal to the limit, rather than beyond it.
+  bool is_exact = false;
+  /// The node that holds it, as in "Greater 'too_far'".
+  std::string node;
+
+  bool is_reached_by(int64_t value) const { return is_exact ? value == limit : value > limit + 1; }
+};
+
+/// The distinct thresholds of `model`, which has its shapes, largest first.
+std::vector<SizeThreshold> find_thresholds(const Model& model);
+
+}  // namespace onnx_opt

@@ -1,0 +1,103 @@
+#include "verify/jitter.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+#include <unordered_set>
+
+#include "base/error.hpp"
+#include "runner/executor_runner.hpp"
+#include "verify/checker.hpp"
+#include "verify/model_run.hpp"
+
+namespace onnx_opt {
+namespace {
+
+/// Shorter constants are settings, such as the scales of a Resize; larger ones cost too much.
+constexpr int64_t kFewestWeights = 16;
+constexpr int64_t kMostWeights = 1 << 16;
+
+/// Counts and flags are exact, and so are the fills that hide attention scores.
+bool may_be_rounded(double number) {
+  const double magnitude = std::abs(number);
+  return magnitude < 1e6 && (magnitude > 1024 || number != std::round(number));
+}
+
+Tensor jittered(const Tensor& tensor, double share, std::mt19937_64& random) {
+  if (!is_float(tensor.dtype()) || !is_readable(tensor.dtype())) return tensor;
+  std::vector<double> numbers = tensor.to_doubles();
+  for (double& number : numbers) {
+    if (may_be_rounded(number)) number *= random() % 2 == 0 ? 1 + share : 1 - share;
+  }
+  return Tensor::from_doubles(tensor.dtype(), tensor.dims(), numbers);
+}
+
+double root_mean_square_difference(const Tensor& a, const Tensor& b) {
+  if (a.dims() != b.dims() || !is_float(a.dtype()) || !is_readable(a.dtype())) return 0;
+  double squares = 0;
+  for (int64_t index = 0; index < a.size(); ++index) {
+    const double difference = a.double_at(index) - b.double_at(index);
+    if (is_ordinary(a.double_at(index)) && is_ordinary(difference)) {
+      squares += difference * difference;
+    }
+  }
+  return std::sqrt(squares / static_cast<double>(std::max<int64_t>(a.size(), 1)));
+}
+
+}  // namespace
+
+double unit_roundoff(DType type) {
+  if (type == DType::Double) return 0x1p-52;
+  if (type == DType::Float) return 0x1p-23;
+  return type == DType::Float16 ? 0x1p-10 : 0x1p-7;
+}
+
+std::vector<double> step_noise(const Model& model, const Recording& recording,
+                               const NamedTensors& feeds, const VerifyOptions& options) {
+  std::vector<double> noise(recording.results.size());
+  std::mt19937_64 random(options.inputs.seed);
+  try {
+    Session session(model, session_options(load_options(options)));
+    session.start(feeds);
+    while (const Node* node = session.next()) {
+      std::vector<Tensor> tensors = session.step();
+      for (size_t position = 0; position < tensors.size(); ++position) {
+        const Value* value = node->output(position);
+        Tensor& tensor = tensors[position];
+        if (!value || !tensor || is_computed_weight(*value)) continue;
+        if (const auto index = recording.find(value); index && recording.results[*index].tensor) {
+          noise[*index] = root_mean_square_difference(recording.results[*index].tensor, tensor);
+          tensor = recording.results[*index].tensor;
+        }
+        session.overwrite(*value, jittered(tensor, unit_roundoff(tensor.dtype()), random));
+      }
+    }
+  } catch (const Error&) {
+    return std::vector<double>(noise.size());
+  }
+  return noise;
+}
+
+double output_sensitivity(const Model& model, const Trial& trial, const VerifyOptions& options) {
+  const double share = default_tolerance(coarser_type(DType::Float, trial.precision)).relative / 10;
+  std::mt19937_64 random(options.inputs.seed);
+  NamedTensors feeds = trial.feeds;
+  for (NamedTensor& feed : feeds) feed.tensor = jittered(feed.tensor, share, random);
+  const Model copy = model.clone();
+  std::unordered_set<const Value*> seen;
+  for (const Node* node : all_nodes(copy.graph())) {
+    for (Value* input : node->inputs()) {
+      const int64_t size = input ? input->constant.size() : 0;
+      if (size < kFewestWeights || size > kMostWeights || !seen.insert(input).second) continue;
+      input->constant = jittered(input->constant, share, random);
+    }
+  }
+  try {
+    const NamedTensors outputs = RunnableModel(copy, options).run(feeds).tensors;
+    return largest_relative_error(compare_outputs(trial, outputs, trial.precision, options));
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+}  // namespace onnx_opt

@@ -1,0 +1,25 @@
+#pragma once
+
+// How much a model amplifies rounding is measured by adding some and watching the results.
+
+#include <vector>
+
+#include "verify/recording.hpp"
+#include "verify/trials.hpp"
+
+namespace onnx_opt {
+
+/// The distance from 1 to the next number of a float type.
+double unit_roundoff(DType type);
+
+/// For each kept result of `recording`, which is of `model`: the root mean square of how far it
+/// moves when every result since the kept ones before it is off in the last bit. All 0 if the
+/// executor cannot run the model.
+std::vector<double> step_noise(const Model& model, const Recording& recording,
+                               const NamedTensors& feeds, const VerifyOptions& options);
+
+/// The largest Comparison::relative_error of the trial's outputs when its feeds and the small
+/// weights of `model` are off by as much as one step may be.
+double output_sensitivity(const Model& model, const Trial& trial, const VerifyOptions& options);
+
+}  // namespace onnx_opt

@@ -1,4 +1,4 @@
-add_layer(exec src/exec USES schema PRIVATE Eigen3::Eigen Threads::Threads)
+add_layer(exec src/exec USES ops PRIVATE Eigen3::Eigen Threads::Threads)
 
 # GCC warns that ThreadSanitizer ignores the fences in Eigen's pool. No data of ours rests on them.
 set_property(SOURCE thread_pool.cpp PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)

@@ -26,7 +26,8 @@ Ints per_axis(const Node& node, std::string_view name, size_t count, int64_t lea
 
 Dims read_kernel(const Operands& in) {
   const Node& node = in.node();
-  const Ints listed = node.ints_attr("kernel_shape");
+  const Ints listed = node.is("Col2Im") ? in.ints("block_shape", 2).value_or(Ints())
+                                        : node.ints_attr("kernel_shape");
   Dims kernel(listed.begin(), listed.end());
   const auto weights =
       has_trait(node, Trait::Convolves) ? in.shape(weights_input(node)) : std::nullopt;
@@ -68,7 +69,7 @@ Window read_window(const Operands& in) {
   const Node& node = in.node();
   Window window{.kernel = read_kernel(in)};
   const size_t rank = window.rank();
-  if (const auto image = in.shape(0); image && image->size() != rank + 2)
+  if (const auto image = in.shape(0); image && image->size() != rank + 2 && !node.is("Col2Im"))
     fail<InvalidOperand>("the kernel has {} axes and the image {}", rank, std::ssize(*image) - 2);
   window.strides = per_axis(node, "strides", rank, 1);
   window.dilations = per_axis(node, "dilations", rank, 1);

@@ -1,8 +1,5 @@
 #include "exec/kernels/support.hpp"
 
-#include <algorithm>
-#include <numeric>
-
 #include "exec/thread_pool.hpp"
 
 namespace onnx_opt::kernels {
@@ -24,25 +21,13 @@ int64_t checked_index(int64_t index, int64_t size) {
   return index < 0 ? index + size : index;
 }
 
-Ints checked_axes(Ints axes, int64_t rank) {
-  std::vector<bool> seen(rank);
-  for (int64_t& axis : axes) {
-    axis = checked_axis(axis, rank);
-    require(!seen[axis], "axis {} is given twice", axis);
-    seen[axis] = true;
-  }
-  return axes;
-}
-
-Ints iota(int64_t count) {
-  Ints numbers(count);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return numbers;
-}
-
 int64_t checked_size(double size) {
   require(size >= 0 && size < 0x1p62, "{} is not a valid size", size);
   return static_cast<int64_t>(size);
+}
+
+ops::Operands operands_of(const KernelCall& call) {
+  return {call.node(), [&call](size_t index) { return call.optional_input(index); }};
 }
 
 Ints ints_input(const KernelCall& call, size_t index) {
@@ -84,14 +69,6 @@ bool flag(const KernelCall& call, std::string_view attribute, bool fallback) {
 DType type_attribute(const KernelCall& call, std::string_view attribute, DType fallback) {
   const auto type = static_cast<DType>(call.node().int_attr(attribute, 0));
   return type == DType::Undefined ? fallback : type;
-}
-
-size_t choice_index(const KernelCall& call, std::string_view attribute,
-                    std::initializer_list<std::string_view> names) {
-  const std::string name = call.node().string_attr(attribute, *names.begin());
-  const auto* found = std::ranges::find(names, name);
-  if (found == names.end()) fail<Unsupported>("{} '{}' is not supported", attribute, name);
-  return found - names.begin();
 }
 
 void parallel_ranges(const KernelCall& call, int64_t count, int64_t cost,

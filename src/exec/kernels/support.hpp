@@ -10,6 +10,7 @@
 #include "exec/convert.hpp"
 #include "exec/kernel.hpp"
 #include "exec/strided.hpp"
+#include "ops/operands.hpp"
 
 namespace onnx_opt::kernels {
 
@@ -73,13 +74,11 @@ int64_t checked_sum(int64_t a, int64_t b);
 int64_t checked_product(int64_t a, int64_t b);
 /// Counts a negative index from the end. Throws Error unless the result is in [0, size).
 int64_t checked_index(int64_t index, int64_t size);
-/// Counts negative axes from the end. Throws Error if one is out of range or repeated.
-Ints checked_axes(Ints axes, int64_t rank);
-/// 0, 1, ..., count - 1.
-Ints iota(int64_t count);
 /// A size that was computed in floating point. Throws Error if it is negative, NaN or huge.
 int64_t checked_size(double size);
 
+/// The call as the decoders of src/ops read it.
+ops::Operands operands_of(const KernelCall& call);
 /// The elements of an integer input.
 Ints ints_input(const KernelCall& call, size_t index);
 /// The list in `attribute`, or else in input `index` (where later opsets put it), or else nothing.
@@ -93,14 +92,11 @@ int64_t required_int(const KernelCall& call, std::string_view attribute);
 bool flag(const KernelCall& call, std::string_view attribute, bool fallback = false);
 DType type_attribute(const KernelCall& call, std::string_view attribute, DType fallback);
 
-/// The position of a string attribute among `names`; the first is its default.
-size_t choice_index(const KernelCall& call, std::string_view attribute,
-                    std::initializer_list<std::string_view> names);
-/// The same as an enumerator; `names` lists them in order.
-template <class Enum>
+/// The enumerator, or the position, of a string attribute among `names`. The first is its default.
+template <class Enum = size_t>
 Enum choice(const KernelCall& call, std::string_view attribute,
             std::initializer_list<std::string_view> names) {
-  return static_cast<Enum>(choice_index(call, attribute, names));
+  return operands_of(call).choice<Enum>(attribute, names);
 }
 
 /// A kernel that runs one of two instances of a template, by the type of input `typed_input`.

@@ -48,7 +48,7 @@ void standard_rotary(KernelCall& call) {
   } else {
     require_rank(cos, 3, "without position_ids, cos_cache");
     require_dims(cos, {tokens[0], tokens[1], cos.dim(2)}, "cos_cache");
-    positions = iota(element_count(tokens));
+    positions = ops::first_axes(element_count(tokens));
   }
   embed(call, call.node().int_attr("num_heads", 0), cos, call.input(2), std::move(positions));
 }

@@ -152,8 +152,9 @@ Activation conv_activation(const Node& node) {
   fail<Unsupported>("the activation {} is not supported", name);
 }
 
-int64_t group_count(const Node& node, const Tensor& weights) {
-  const int64_t groups = node.int_attr("group", 1);
+int64_t group_count(const Window& window, const Tensor& weights) {
+  require_rank(weights, std::ssize(window.kernel) + 2, "W");
+  const int64_t groups = window.groups;
   require(groups >= 1 && weights.dim(0) % groups == 0, "the {} filters of W do not make {} groups",
           weights.dim(0), groups);
   return groups;
@@ -164,8 +165,8 @@ void conv(KernelCall& call) {
   const Tensor& x = call.input(0);
   const Tensor w = widened_input(call, 1, kDTypeOf<T>);
   const Activation activation = conv_activation(call.node());
-  const Window window = Window::sliding(call.node(), spatial_dims(x, "X"), spatial_dims(w, "W"));
-  const int64_t groups = group_count(call.node(), w);
+  const Window window = Window::sliding(call, spatial_dims(x, "X"));
+  const int64_t groups = group_count(window, w);
   require(x.dim(1) % groups == 0 && x.dim(1) / groups == w.dim(1),
           "X has {} channels, but W takes {} in each of {} groups", x.dim(1), w.dim(1), groups);
   const T* const bias = optional_vector<T>(call, 2, w.dim(0), "B");
@@ -229,8 +230,8 @@ void conv_transpose(KernelCall& call) {
   constexpr int64_t kPatchRows = 512;
   const Tensor& x = call.input(0);
   const Tensor w = widened_input(call, 1, kDTypeOf<T>);
-  const Window window = Window::transposed(call.node(), spatial_dims(x, "X"), spatial_dims(w, "W"));
-  const int64_t groups = group_count(call.node(), w);
+  const Window window = Window::transposed(call, spatial_dims(x, "X"));
+  const int64_t groups = group_count(window, w);
   require(x.dim(1) == w.dim(0), "X has {} channels, but W takes {}", x.dim(1), w.dim(0));
   const int64_t all_channels = element_count(Ints{w.dim(1), groups});
   const T* const bias = optional_vector<T>(call, 2, all_channels, "B");

@@ -2,52 +2,23 @@
 
 #include <limits>
 
+#include "ops/traits.hpp"
+#include "ops/window.hpp"
+
 namespace onnx_opt::kernels {
 namespace {
 
-/// Keeps the arithmetic on sizes far from overflow.
-constexpr int64_t kLargestAttribute = int64_t{1} << 30;
+using Padding = ops::Window::AutoPad;
 
-Ints per_axis(const Node& node, std::string_view name, size_t count, int64_t least) {
-  Ints values = node.ints_attr(name);
-  if (values.empty()) values.assign(count, least);
-  require(values.size() == count, "{} has {} values where {} are needed", name, values.size(),
-          count);
-  for (const int64_t value : values) {
-    require(value >= least && value <= kLargestAttribute, "{} holds {}, which is out of range",
-            name, value);
-  }
-  return values;
-}
-
-Window with_attributes(const Node& node, size_t rank, Ints kernel) {
-  require(kernel.size() == rank, "the kernel has {} axes and the image {}", kernel.size(), rank);
-  for (const int64_t size : kernel) {
-    require(size >= 1 && size <= kLargestAttribute, "a kernel cannot have size {}", size);
-  }
-  require(node.ints_attr("kernel_shape", kernel) == kernel,
-          "kernel_shape differs from the weight's");
-  const Ints pads = per_axis(node, "pads", 2 * rank, 0);
-  return {.kernel = std::move(kernel),
-          .strides = per_axis(node, "strides", rank, 1),
-          .dilations = per_axis(node, "dilations", rank, 1),
-          .pads_begin = {pads.begin(), pads.begin() + rank},
-          .pads_end = {pads.begin() + rank, pads.end()}};
-}
-
-enum class Padding { Explicit, Valid, SameUpper, SameLower };
-
-Padding padding_of(const Node& node) {
-  const std::string mode = node.string_attr("auto_pad", "NOTSET");
-  if (mode == "NOTSET" || mode.empty()) return Padding::Explicit;
-  if (mode == "VALID") return Padding::Valid;
-  if (mode == "SAME_UPPER") return Padding::SameUpper;
-  if (mode == "SAME_LOWER") return Padding::SameLower;
-  fail("auto_pad cannot be {}", mode);
-}
-
-bool is_same(Padding padding) {
-  return padding == Padding::SameUpper || padding == Padding::SameLower;
+Window with_attributes(const ops::Window& read) {
+  const auto middle = read.pads.begin() + std::ssize(read.kernel);
+  return {.kernel = constants_of(read.kernel).value(),
+          .strides = read.strides,
+          .dilations = read.dilations,
+          .pads_begin = {read.pads.begin(), middle},
+          .pads_end = {middle, read.pads.end()},
+          .groups = read.groups,
+          .counts_padding = read.counts_padding};
 }
 
 int64_t span_of(const Window& window, size_t axis) {
@@ -79,22 +50,21 @@ int64_t covered_row(const Window& window, int64_t position_row, int64_t tap_row)
 
 }  // namespace
 
-Window Window::sliding(const Node& node, Ints image, Ints kernel) {
-  Window window = with_attributes(node, image.size(), std::move(kernel));
-  const Padding padding = padding_of(node);
-  const bool rounds_up = node.int_attr("ceil_mode", 0) != 0;
+Window Window::sliding(const KernelCall& call, Ints image) {
+  const ops::Window read = ops::read_window(operands_of(call));
+  Window window = with_attributes(read);
+  const bool rounds_up = read.ceil_mode;
   for (size_t axis = 0; axis < image.size(); ++axis) {
     const int64_t stride = window.strides[axis];
     const int64_t span = span_of(window, axis);
-    if (padding == Padding::Valid) share_padding(window, axis, 0, padding);
-    if (is_same(padding)) {
+    if (read.pads_to_same()) {
       const int64_t reach = (divide_up(image[axis], stride) - 1) * stride + span;
-      share_padding(window, axis, std::max<int64_t>(0, reach - image[axis]), padding);
+      share_padding(window, axis, std::max<int64_t>(0, reach - image[axis]), read.auto_pad);
     }
     const int64_t room = image[axis] + window.pads_begin[axis] + window.pads_end[axis] - span;
     // ONNX's formula, whose division rounds towards zero, gives a pool that overhangs the image by
     // less than its stride one position. Classifiers rely on it for images below their usual size.
-    require(room >= 0 || (room > -stride && node.op.ends_with("Pool")),
+    require(room >= 0 || (room > -stride && has_trait(call.node(), Trait::Pools)),
             "the kernel spans {} along axis {}, more than the padded input's {}", span, axis + 2,
             span + room);
     int64_t count = (rounds_up ? divide_up(room, stride) : room / stride) + 1;
@@ -106,23 +76,18 @@ Window Window::sliding(const Node& node, Ints image, Ints kernel) {
   return window;
 }
 
-Window Window::transposed(const Node& node, Ints positions, Ints kernel) {
-  const size_t rank = positions.size();
-  Window window = with_attributes(node, rank, std::move(kernel));
-  const Padding padding = padding_of(node);
-  const Ints extra = per_axis(node, "output_padding", rank, 0);
-  const Ints asked = node.ints_attr("output_shape");
-  require(asked.empty() || asked.size() == rank || asked.size() == rank + 2,
-          "output_shape has {} values where {} are needed", asked.size(), rank);
-  for (size_t axis = 0; axis < rank; ++axis) {
+Window Window::transposed(const KernelCall& call, Ints positions) {
+  const ops::Window read = ops::read_window(operands_of(call));
+  Window window = with_attributes(read);
+  const Ints& asked = read.output_shape;
+  for (size_t axis = 0; axis < positions.size(); ++axis) {
     const int64_t stride = window.strides[axis];
-    const int64_t full = (positions[axis] - 1) * stride + span_of(window, axis) + extra[axis];
-    if (padding == Padding::Valid) share_padding(window, axis, 0, padding);
+    const int64_t full =
+        (positions[axis] - 1) * stride + span_of(window, axis) + read.output_padding[axis];
     int64_t size = full - window.pads_begin[axis] - window.pads_end[axis];
-    if (!asked.empty() || is_same(padding)) {
-      size = asked.empty() ? std::min(full, positions[axis] * stride)
-                           : asked[asked.size() - rank + axis];
-      share_padding(window, axis, size > 0 ? std::max<int64_t>(0, full - size) : 0, padding);
+    if (!asked.empty() || read.pads_to_same()) {
+      size = asked.empty() ? std::min(full, positions[axis] * stride) : asked[axis];
+      share_padding(window, axis, size > 0 ? std::max<int64_t>(0, full - size) : 0, read.auto_pad);
     }
     require(size > 0, "axis {} of the result would have size {}", axis + 2, size);
     window.image.push_back(size);

@@ -17,11 +17,13 @@ struct Window {
   Ints dilations;
   Ints pads_begin;
   Ints pads_end;
+  int64_t groups = 1;
+  bool counts_padding = false;
 
   /// From the attributes of Conv or of a pooling operator.
-  static Window sliding(const Node& node, Ints image, Ints kernel);
+  static Window sliding(const KernelCall& call, Ints image);
   /// From the attributes of ConvTranspose.
-  static Window transposed(const Node& node, Ints positions, Ints kernel);
+  static Window transposed(const KernelCall& call, Ints positions);
 
   int64_t pixel_count() const { return element_count(image); }
   int64_t position_count() const { return element_count(positions); }

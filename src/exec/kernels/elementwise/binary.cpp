@@ -190,7 +190,7 @@ void clip(KernelCall& call) {
 }
 
 void bit_shift(KernelCall& call) {
-  const bool left = choice_index(call, "direction", {"LEFT", "RIGHT"}) == 0;
+  const bool left = choice(call, "direction", {"LEFT", "RIGHT"}) == 0;
   const Loops loops =
       left ? integer_loops([](uint64_t x, uint64_t bits) { return bits < 64 ? x << bits : 0; })
            : integer_loops([](uint64_t x, uint64_t bits) { return bits < 64 ? x >> bits : 0; });

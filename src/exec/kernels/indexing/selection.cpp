@@ -60,14 +60,14 @@ void top_k(KernelCall& call) {
 
 /// The positions along `axis`, grouped by equal slices. The groups are in ascending order.
 std::vector<Ints> equal_slices(const KernelCall& call, const Tensor& x, int64_t axis) {
-  Ints order = with_axis(without_axis(iota(x.rank()), axis), 0, axis);
+  Ints order = with_axis(without_axis(ops::first_axes(x.rank()), axis), 0, axis);
   const std::vector<uint64_t> keys = sort_keys(permuted(call, x, order));
   const int64_t size = x.dim(axis) == 0 ? 0 : x.size() / x.dim(axis);
   const auto less = [&](int64_t a, int64_t b) {
     return std::ranges::lexicographical_compare(std::span(keys).subspan(a * size, size),
                                                 std::span(keys).subspan(b * size, size));
   };
-  Ints positions = iota(x.dim(axis));
+  Ints positions = ops::first_axes(x.dim(axis));
   std::ranges::stable_sort(positions, less);
   std::vector<Ints> groups;
   for (const int64_t position : positions) {

@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "exec/kernels/support.hpp"
+#include "ops/pad.hpp"
+#include "ops/slice.hpp"
 
 namespace onnx_opt::kernels {
 namespace {
@@ -87,29 +89,19 @@ SliceRange slice_range(int64_t start, int64_t end, int64_t step, int64_t size) {
 
 void slice(KernelCall& call) {
   const Tensor& x = call.input(0);
-  const Ints starts = ints_argument(call, "starts", 1);
-  const Ints ends = ints_argument(call, "ends", 2);
-  Ints axes = ints_argument(call, "axes", 3);
-  Ints steps = ints_argument(call, "steps", 4);
-  axes = checked_axes(axes.empty() ? iota(std::ssize(starts)) : axes, x.rank());
-  if (steps.empty()) steps.assign(starts.size(), 1);
-  require(
-      ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
-      "starts, ends, axes and steps differ in length");
-
   Ints dims = x.dims();
   View view{strides_of(dims)};
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const auto [first, count] = slice_range(starts[i], ends[i], steps[i], dims[axes[i]]);
-    dims[axes[i]] = count;
+  for (const auto [axis, start, end, step] : ops::read_ranges(operands_of(call))) {
+    const auto [first, count] = slice_range(start, end, step, dims[axis]);
+    dims[axis] = count;
     if (x.size() == 0) continue;
-    view.offset += first * view.strides[axes[i]];
-    if (count > 1) view.strides[axes[i]] *= steps[i];
+    view.offset += first * view.strides[axis];
+    if (count > 1) view.strides[axis] *= step;
   }
   call.set_output(0, copy_view(call, x, dims, view.strides, view.offset));
 }
 
-enum class PadMode { Constant, Reflect, Edge, Wrap };
+using PadMode = ops::Pad::Mode;
 
 /// The position inside an axis of `size` that stands in for one outside it.
 int64_t folded_position(int64_t position, int64_t size, PadMode mode) {
@@ -155,20 +147,17 @@ Tensor padded_with_constant(const KernelCall& call, const Tensor& x, const Ints&
 
 void pad(KernelCall& call) {
   Tensor x = call.input(0);
-  const Ints pads = ints_argument(call, "pads", 1);
-  const Ints axes =
-      checked_axes(call.has_input(3) ? ints_input(call, 3) : iota(x.rank()), x.rank());
-  require(pads.size() == 2 * axes.size(), "{} pads do not fit {} axes", pads.size(), axes.size());
-  const auto mode = choice<PadMode>(call, "mode", {"constant", "reflect", "edge", "wrap"});
+  const ops::Pad read = ops::read_pad(operands_of(call));
+  const PadMode mode = read.mode;
+  const Ints pads = constants_of(read.amounts.value()).value();
 
   // Negative pads crop first; what is left is then padded.
   Ints dims = x.dims();
   Ints before(dims.size(), 0);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t axis = axes[i];
+  for (const int64_t axis : read.axes) {
     const int64_t size = x.dim(axis);
-    const int64_t front = pads[i];
-    const int64_t back = pads[axes.size() + i];
+    const int64_t front = pads[axis];
+    const int64_t back = pads[x.rank() + axis];
     dims[axis] = checked_sum(checked_sum(size, front), back);
     require(dims[axis] >= 0, "the pads remove more than all of axis {}", axis);
     const int64_t first = -std::clamp<int64_t>(front, -size, 0);
@@ -216,7 +205,7 @@ void depth_to_space(KernelCall& call) {
   require(x.dim(1) % area == 0, "{} channels do not split into blocks of {}", x.dim(1), area);
   const int64_t depth = x.dim(1) / area;
   const Tensor moved =
-      choice_index(call, "mode", {"DCR", "CRD"}) == 0
+      choice(call, "mode", {"DCR", "CRD"}) == 0
           ? permuted(call, x.reshaped({x.dim(0), block, block, depth, x.dim(2), x.dim(3)}),
                      {0, 3, 4, 1, 5, 2})
           : permuted(call, x.reshaped({x.dim(0), depth, block, block, x.dim(2), x.dim(3)}),
@@ -239,7 +228,7 @@ void space_to_depth(KernelCall& call) {
 
 void reverse_sequence(KernelCall& call) {
   const Tensor& x = call.input(0);
-  const Ints axes = checked_axes(
+  const Ints axes = ops::axes_in(
       {call.node().int_attr("batch_axis", 1), call.node().int_attr("time_axis", 0)}, x.rank());
   const int64_t batch_axis = axes[0];
   const int64_t time_axis = axes[1];
@@ -263,7 +252,7 @@ void tensor_scatter(KernelCall& call) {
   const Tensor& cache = call.input(0);
   const Tensor& update = call.input(1, cache.dtype());
   const int64_t axis = checked_axis(call.node().int_attr("axis", -2), cache.rank());
-  const bool circular = choice_index(call, "mode", {"linear", "circular"}) == 1;
+  const bool circular = choice(call, "mode", {"linear", "circular"}) == 1;
   require(axis > 0, "the sequence axis cannot be the batch axis");
   require_rank(update, cache.rank(), "the update");
   require_dims(update, with_size(cache.dims(), axis, update.dim(axis)), "the update");

@@ -77,7 +77,7 @@ void unsqueeze(KernelCall& call) {
   const Tensor& x = call.input(0);
   Ints axes = ints_argument(call, "axes", 1);
   const int64_t rank = x.rank() + std::ssize(axes);
-  axes = checked_axes(std::move(axes), rank);
+  axes = ops::axes_in(std::move(axes), rank);
   std::ranges::sort(axes);
   Ints dims = x.dims();
   for (const int64_t axis : axes) dims.insert(dims.begin() + axis, 1);

@@ -4,6 +4,7 @@
 
 #include "exec/in_place.hpp"
 #include "exec/kernels/products/weights.hpp"
+#include "ops/reduction.hpp"
 
 namespace onnx_opt::kernels {
 namespace {
@@ -20,10 +21,7 @@ template <class T>
 void softmax(KernelCall& call) {
   constexpr int64_t kColumns = 64;
   const Tensor& input = call.input(0);
-  // Before opset 13, everything from `axis` onward is normalized together.
-  const bool flattens = call.opset() < 13;
-  const int64_t axis = checked_axis(call.node().int_attr("axis", flattens ? 1 : -1), input.rank());
-  const int64_t end = flattens ? input.rank() : axis + 1;
+  const auto [axis, end] = ops::read_normalized_axes(operands_of(call));
   const int64_t outer = product(input.dims(), 0, axis);
   const int64_t count = product(input.dims(), axis, end);
   const int64_t inner = product(input.dims(), end, input.rank());
@@ -102,7 +100,7 @@ void layer_norm(KernelCall& call) {
   const bool centered = call.node().op == "LayerNormalization";
   const Tensor input = centered ? call.input(0) : converted(call, call.input(0), kDTypeOf<T>);
   const Ints& dims = input.dims();
-  const int64_t axis = checked_axis(call.node().int_attr("axis", -1), input.rank());
+  const int64_t axis = ops::read_normalized_axes(operands_of(call)).begin;
   const RowNorm<T> norm{product(dims, axis, input.rank()), centered,
                         call.node().float_attr("epsilon", 1e-5F)};
   const RowParameter<T> gamma(call, call.input(1), dims, axis);

@@ -18,8 +18,7 @@ struct Pool {
   T* y;
 
   explicit Pool(KernelCall& call)
-      : window(Window::sliding(call.node(), spatial_dims(call.input(0), "X"),
-                               call.node().ints_attr("kernel_shape"))),
+      : window(Window::sliding(call, spatial_dims(call.input(0), "X"))),
         dims(image_dims(call.input(0).dim(0), call.input(0).dim(1), window.positions)),
         planes(product(dims, 0, 2)),
         x(elements<T>(call.input(0))),
@@ -76,8 +75,8 @@ void max_pool(KernelCall& call) {
 
 /// How many taps each position averages. Padding may count, but never what overhangs it.
 template <class T>
-std::vector<T> tap_counts(Window window, bool with_padding) {
-  for (size_t axis = 0; with_padding && axis < window.image.size(); ++axis) {
+std::vector<T> tap_counts(Window window) {
+  for (size_t axis = 0; window.counts_padding && axis < window.image.size(); ++axis) {
     window.image[axis] += window.pads_begin[axis] + window.pads_end[axis];
     window.pads_begin[axis] = 0;
   }
@@ -93,7 +92,7 @@ void average_pool(KernelCall& call) {
   const Pool<T> pool(call);
   if (pool.empty()) return;
   pool.reduce(call, TapReduction::Sum, pool.x);
-  const auto counts = tap_counts<T>(pool.window, call.node().int_attr("count_include_pad", 0) != 0);
+  const auto counts = tap_counts<T>(pool.window);
   for_each_index(call, pool.planes, counts.size(), [&](int64_t plane) {
     T* const y = pool.y + plane * counts.size();
     loops<T>().combine(Arithmetic::Div, y, 1, counts.data(), 1, y, counts.size());
@@ -150,8 +149,7 @@ void max_unpool(KernelCall& call) {
   const Tensor& x = call.input(0);
   const Tensor& indices = call.input(1, DType::Int64);
   require_dims(indices, x.dims(), "I");
-  const Window window =
-      Window::transposed(call.node(), spatial_dims(x, "X"), call.node().ints_attr("kernel_shape"));
+  const Window window = Window::transposed(call, spatial_dims(x, "X"));
   // The indices count through the shape that pooling had; output_shape only pads that at the ends.
   const Ints pooled = image_dims(x.dim(0), x.dim(1), window.image);
   const Ints dims = call.has_input(2) ? call.input(2).to_ints() : pooled;

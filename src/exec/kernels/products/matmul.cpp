@@ -1,6 +1,7 @@
 // MatMul, Gemm, and their com.microsoft variants.
 
 #include "exec/kernels/products/weights.hpp"
+#include "ops/product.hpp"
 
 namespace onnx_opt::kernels {
 namespace {
@@ -30,20 +31,17 @@ struct Stack {
 };
 
 /// The operand on one `side` ("A" or "B") of a product, after FusedMatMul's transpositions.
-Stack operand(const KernelCall& call, const std::string& side) {
+Stack operand(const KernelCall& call, std::string_view side, bool moves_batch, bool transposes) {
   Ints dims = call.input(side == "A" ? 0 : 1).dims();
   require(!dims.empty(), "{} is a scalar, which cannot be a factor of a matrix product", side);
   const bool is_vector = dims.size() == 1;
   if (is_vector) dims.insert(side == "A" ? dims.begin() : dims.end(), 1);
   Stack stack{dims, strides_of(dims)};
-  if (call.node().attributes.empty()) return stack;
-  const bool moves_batch = call.node().int_attr("transBatch" + side, 0) != 0;
   require(!moves_batch || (dims.size() >= 3 && call.input(0).rank() == call.input(1).rank()),
           "transBatch{} needs operands of one rank, 3 or more", side);
-  const bool swaps = call.node().int_attr("trans" + side, 0) != 0 && !is_vector;
   for (Ints* axes : {&stack.dims, &stack.strides}) {
     if (moves_batch) std::rotate(axes->begin(), axes->begin() + 1, axes->end() - 1);
-    if (swaps) std::iter_swap(axes->end() - 2, axes->end() - 1);
+    if (transposes && !is_vector) std::iter_swap(axes->end() - 2, axes->end() - 1);
   }
   return stack;
 }
@@ -51,6 +49,7 @@ Stack operand(const KernelCall& call, const std::string& side) {
 /// A broadcast stack of products, whose results lie one after another.
 template <class T>
 struct Products {
+  ops::Product read;
   Matrix<T> a;
   Matrix<T> b;
   Ints batch;
@@ -58,9 +57,9 @@ struct Products {
   Ints b_strides;
   Ints result_dims;
 
-  explicit Products(const KernelCall& call) {
-    const Stack left = operand(call, "A");
-    const Stack right = operand(call, "B");
+  explicit Products(const KernelCall& call) : read(ops::read_product(call.node())) {
+    const Stack left = operand(call, "A", read.rotate_a, read.transpose_a);
+    const Stack right = operand(call, "B", read.rotate_b, read.transpose_b);
     a = left.matrix<T>(nullptr);
     b = right.matrix<T>(nullptr);
     if (a.columns != b.rows) {
@@ -105,13 +104,12 @@ void matmul(KernelCall& call) {
   if (element_count(products.result_dims) == 0) return;
   products.a.data = elements<T>(call.input(0));
   products.merge_rows();
-  const T alpha = call.node().float_attr("alpha", 1);
+  const T alpha = products.read.scale;
 
   const Tensor& raw = call.input(1);
   if (raw.rank() == 2 && products.batch.empty()) {
     const Product<T> product{products.a, {}, y, products.b.columns, alpha};
-    const bool transposed = call.node().int_attr("transB", 0) != 0;
-    return multiply_by_input(call, 1, raw.dim(0), raw.dim(1), transposed, product);
+    return multiply_by_input(call, 1, raw.dim(0), raw.dim(1), products.read.transpose_b, product);
   }
   // What the session keeps of a matrix is its packed form, so only a stack is kept widened.
   const Tensor b =
@@ -180,11 +178,11 @@ void gemm(KernelCall& call) {
   const Products<T> shape(call);
   const int64_t count = element_count(shape.result_dims);
   T* const y = make_output<T>(call, 0, shape.result_dims);
-  Product<T> product{shape.a, {}, y, shape.b.columns, call.node().float_attr("alpha", 1)};
+  Product<T> product{shape.a, {}, y, shape.b.columns, static_cast<T>(shape.read.scale)};
   product.a.data = elements<T>(call.input(0));
   product.activation = gemm_activation(call.node());
 
-  const T beta = call.node().float_attr("beta", 1);
+  const T beta = shape.read.addend_scale;
   if (const Tensor& c = call.optional_input(2); c && beta != 0) {
     if (beta == 1 && broadcast_strides(c.dims(), shape.result_dims) == Ints{0, 1}) {
       product.column_bias = elements<T>(c);
@@ -194,7 +192,7 @@ void gemm(KernelCall& call) {
     }
   }
   if (count == 0) return;
-  multiply_by_input(call, 1, b.dim(0), b.dim(1), call.node().int_attr("transB", 0) != 0, product);
+  multiply_by_input(call, 1, b.dim(0), b.dim(1), shape.read.transpose_b, product);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "exec/kernels/support.hpp"
+#include "ops/quantization.hpp"
 
 namespace onnx_opt::kernels {
 namespace {
@@ -51,9 +52,10 @@ Tensor parameter(const KernelCall& call, size_t index, const Tensor& x) {
   const Tensor values = converted(call, call.input(index), DType::Float);
   if (values.size() == 1) return values.reshaped({});
 
-  const int64_t axis = checked_axis(call.node().int_attr("axis", 1), x.rank());
+  const ops::Quantization read = ops::read_quantization(call.node());
+  const int64_t axis = checked_axis(read.axis, x.rank());
   const int64_t length = x.dim(axis);
-  const int64_t block = call.node().int_attr("block_size", 0);
+  const int64_t block = read.block_size;
   if (block <= 0) {
     require_dims(values, {length}, "a scale or zero point");
     return values.reshaped(with_size(Ints(x.rank(), 1), axis, length));
@@ -61,7 +63,7 @@ Tensor parameter(const KernelCall& call, size_t index, const Tensor& x) {
   const int64_t blocks = length / block + (length % block != 0 ? 1 : 0);
   require_dims(values, with_size(x.dims(), axis, blocks), "a scale or zero point");
   if (x.size() == 0) return values.reshaped(x.dims());
-  Ints positions = iota(length);
+  Ints positions = ops::first_axes(length);
   for (int64_t& position : positions) position /= block;
   return take(call, values, axis, positions);
 }

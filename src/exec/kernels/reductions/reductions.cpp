@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "exec/kernels/support.hpp"
+#include "ops/reduction.hpp"
 
 namespace onnx_opt::kernels {
 namespace {
@@ -103,36 +104,23 @@ T reduce_lane(Lane<T> lane, Reduction reduction, DType nominal_type) {
   }
 }
 
-/// `axes` must be sorted.
-Ints reduced_dims(const KernelCall& call, const Ints& axes) {
-  Ints dims = call.input(0).dims();
-  const bool keep = flag(call, "keepdims", true);
-  for (size_t i = axes.size(); i-- > 0;) {
-    dims = keep ? with_size(std::move(dims), axes[i], 1) : without_axis(std::move(dims), axes[i]);
-  }
+Ints reduced_dims(Ints dims, const ops::Reduction& reduction) {
+  for (const int64_t axis : reduction.axes) dims[axis] = reduction.keeps_dims ? 1 : -1;
+  std::erase(dims, -1);
   return dims;
-}
-
-Ints axes_to_reduce(const KernelCall& call) {
-  const int64_t rank = call.input(0).rank();
-  Ints axes = ints_argument(call, "axes", 1);
-  if (axes.empty() && !flag(call, "noop_with_empty_axes")) return iota(rank);
-  for (int64_t& axis : axes) axis = checked_axis(axis, rank);
-  std::ranges::sort(axes);
-  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
-  return axes;
 }
 
 void reduce(KernelCall& call, Reduction reduction) {
   Tensor x = call.input(0);
-  const Ints axes = axes_to_reduce(call);
+  const ops::Reduction read = ops::read_reduction(operands_of(call));
+  const Ints& axes = read.axes;
   const auto count = std::ssize(axes);
-  Tensor& y = call.output(0, x.dtype(), reduced_dims(call, axes));
+  Tensor& y = call.output(0, x.dtype(), reduced_dims(x.dims(), read));
 
   int64_t first = axes.empty() ? 0 : axes.front();
   if (!axes.empty() && axes.back() - first >= count) {
     // Axes that are not neighbours are moved to the end.
-    Ints order = iota(x.rank());
+    Ints order = ops::first_axes(x.rank());
     std::erase_if(order, [&](int64_t axis) { return std::ranges::binary_search(axes, axis); });
     first = std::ssize(order);
     order.insert(order.end(), axes.begin(), axes.end());
@@ -174,18 +162,16 @@ Tensor extreme_positions(const KernelCall& call, const Lanes& lanes, bool larges
 
 void arg_extreme(KernelCall& call, bool largest) {
   const Tensor& x = call.input(0);
-  const int64_t axis = checked_axis(call.node().int_attr("axis", 0), x.rank());
-  const Tensor positions = extreme_positions(call, Lanes(x.dims(), axis), largest);
-  call.set_output(0, positions.reshaped(reduced_dims(call, {axis})));
+  const ops::Reduction read = ops::read_reduction(operands_of(call));
+  const Tensor positions = extreme_positions(call, Lanes(x.dims(), read.axes.at(0)), largest);
+  call.set_output(0, positions.reshaped(reduced_dims(x.dims(), read)));
 }
 
 void hardmax(KernelCall& call) {
   const Tensor& x = call.input(0);
-  // Before opset 13, everything from `axis` onward counts as one axis.
-  const bool flattens = call.opset() < 13;
-  const int64_t axis = checked_axis(call.node().int_attr("axis", flattens ? 1 : -1), x.rank());
+  const auto [begin, end] = ops::read_normalized_axes(operands_of(call));
   if (x.size() == 0) return call.set_output(0, x);
-  const Lanes lanes(x.dims(), axis, flattens ? x.rank() : axis + 1);
+  const Lanes lanes(x.dims(), begin, end);
   const Tensor positions = extreme_positions(call, lanes, true);
   Tensor hot = call.zeros(DType::UInt8, x.dims());
   int64_t lane = 0;

@@ -5,47 +5,16 @@
 
 #include "exec/kernels/support.hpp"
 #include "exec/program.hpp"
+#include "ops/resize.hpp"
 
 namespace onnx_opt::kernels {
 namespace {
 
-enum class Mode { Nearest, Linear, Cubic };
-enum class Alignment {
-  HalfPixel,
-  HalfPixelSymmetric,
-  PytorchHalfPixel,
-  AlignCorners,
-  Asymmetric,
-  TfHalfPixel,
-  TfCropAndResize
-};
-enum class Nearest { RoundPreferFloor, RoundPreferCeil, Floor, Ceil, ByDirection };
-enum class AspectPolicy { Stretch, NotLarger, NotSmaller };
-
-struct Settings {
-  Mode mode = Mode::Nearest;
-  Alignment alignment = Alignment::Asymmetric;
-  /// Before opset 11, enlarging rounds down and shrinking rounds up.
-  Nearest nearest = Nearest::ByDirection;
-  float cubic_coefficient = 0;
-  bool exclude_outside = false;
-  bool antialias = false;
-};
-
-Settings read_settings(const KernelCall& call) {
-  Settings settings{.mode = choice<Mode>(call, "mode", {"nearest", "linear", "cubic"})};
-  if (call.opset() < 11) return settings;
-  settings.alignment = choice<Alignment>(
-      call, "coordinate_transformation_mode",
-      {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
-       "tf_half_pixel_for_nn", "tf_crop_and_resize"});
-  settings.nearest = choice<Nearest>(call, "nearest_mode",
-                                     {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
-  settings.cubic_coefficient = call.node().float_attr("cubic_coeff_a", -0.75F);
-  settings.exclude_outside = flag(call, "exclude_outside");
-  settings.antialias = flag(call, "antialias");
-  return settings;
-}
+using Settings = ops::Resize;
+using Mode = Settings::Mode;
+using Alignment = Settings::Alignment;
+using Nearest = Settings::Nearest;
+using AspectPolicy = Settings::AspectPolicy;
 
 /// How one axis changes. The arithmetic is float32, as in ONNX Runtime, so that ties fall alike.
 struct AxisMap {
@@ -85,20 +54,7 @@ struct AxisMap {
   bool is_identity() const { return from == to && scale == 1 && roi_start == 0 && roi_end == 1; }
 };
 
-std::vector<double> list_input(const KernelCall& call, size_t index) {
-  return call.has_input(index) ? call.input(index).to_doubles() : std::vector<double>();
-}
-
-std::vector<double> read_scales(const KernelCall& call) {
-  if (const auto* scales = call.node().attribute<std::vector<float>>("scales")) {
-    return {scales->begin(), scales->end()};
-  }
-  return list_input(call, call.opset() < 11 ? 1 : 2);
-}
-
-void apply_sizes(const KernelCall& call, const Ints& sizes, std::vector<AxisMap>& maps) {
-  const auto policy = choice<AspectPolicy>(call, "keep_aspect_ratio_policy",
-                                           {"stretch", "not_larger", "not_smaller"});
+void apply_sizes(const Ints& sizes, AspectPolicy policy, std::vector<AxisMap>& maps) {
   for (size_t i = 0; i < maps.size(); ++i) {
     maps[i].to = sizes[i];
     maps[i].exact_to = static_cast<float>(sizes[i]);
@@ -113,27 +69,17 @@ void apply_sizes(const KernelCall& call, const Ints& sizes, std::vector<AxisMap>
   }
 }
 
-std::vector<AxisMap> read_axis_maps(const KernelCall& call, const Settings& settings) {
-  const Tensor& x = call.input(0);
+std::vector<AxisMap> axis_maps(const Tensor& x, const Settings& settings) {
   std::vector<AxisMap> maps;
-  for (const int64_t axis : checked_axes(call.node().ints_attr("axes", iota(x.rank())), x.rank())) {
-    maps.push_back({.axis = axis, .from = x.dim(axis)});
+  for (const int64_t axis : settings.axes) maps.push_back({.axis = axis, .from = x.dim(axis)});
+  for (size_t i = 0; settings.roi && i < maps.size(); ++i) {
+    maps[i].roi_start = static_cast<float>((*settings.roi)[i]);
+    maps[i].roi_end = static_cast<float>((*settings.roi)[maps.size() + i]);
   }
-  if (settings.alignment == Alignment::TfCropAndResize) {
-    const std::vector<double> roi = list_input(call, 1);
-    require(roi.size() == 2 * maps.size(), "roi must have {} entries", 2 * maps.size());
-    for (size_t i = 0; i < maps.size(); ++i) {
-      maps[i].roi_start = static_cast<float>(roi[i]);
-      maps[i].roi_end = static_cast<float>(roi[maps.size() + i]);
-    }
-  }
-
-  const std::vector<double> scales = read_scales(call);
-  const Ints sizes = call.has_input(3) ? ints_input(call, 3) : Ints();
-  require(scales.empty() || sizes.empty(), "both scales and sizes are given");
-  require(scales.size() + sizes.size() == maps.size(), "scales or sizes must have {} entries",
-          maps.size());
-  if (!sizes.empty()) apply_sizes(call, sizes, maps);
+  require(settings.scales.has_value(), "the scales must be numbers");
+  const std::vector<double>& scales = *settings.scales;
+  const Ints sizes = constants_of(settings.sizes.value()).value();
+  if (!sizes.empty()) apply_sizes(sizes, settings.aspect_policy, maps);
   for (size_t i = 0; i < scales.size(); ++i) {
     require(scales[i] > 0, "a scale must be positive, not {}", scales[i]);
     maps[i].scale = static_cast<float>(scales[i]);
@@ -237,10 +183,10 @@ Tensor interpolate(const KernelCall& call, const Tensor& x, const AxisMap& map,
 }
 
 /// Overwrites the outputs that lie outside the input, which only a crop's can.
-Tensor extrapolated(const KernelCall& call, const Tensor& resized,
-                    const std::vector<AxisMap>& maps) {
+Tensor extrapolated(const KernelCall& call, const Tensor& resized, const std::vector<AxisMap>& maps,
+                    float fill) {
   Tensor y = copy_of(call, resized);
-  const Tensor value = Tensor::scalar(y.dtype(), call.node().float_attr("extrapolation_value", 0));
+  const Tensor value = Tensor::scalar(y.dtype(), fill);
   const Ints strides = strides_of(y.dims());
   for (const AxisMap& map : maps) {
     for (int64_t i = 0; i < map.to; ++i) {
@@ -255,8 +201,8 @@ Tensor extrapolated(const KernelCall& call, const Tensor& resized,
 
 void resize(KernelCall& call) {
   const Tensor& x = call.input(0);
-  const Settings settings = read_settings(call);
-  std::vector<AxisMap> maps = read_axis_maps(call, settings);
+  const Settings settings = ops::read_resize(operands_of(call));
+  std::vector<AxisMap> maps = axis_maps(x, settings);
   std::erase_if(maps, [](const AxisMap& map) { return map.is_identity(); });
   Ints dims = x.dims();
   for (const AxisMap& map : maps) dims[map.axis] = map.to;
@@ -273,7 +219,8 @@ void resize(KernelCall& call) {
     y = settings.mode == Mode::Nearest ? pick_nearest(call, y, map, settings)
                                        : interpolate(call, y, map, settings);
   }
-  if (settings.alignment == Alignment::TfCropAndResize) y = extrapolated(call, y, maps);
+  if (settings.alignment == Alignment::TfCropAndResize)
+    y = extrapolated(call, y, maps, settings.extrapolation_value);
   call.set_output(0, converted(call, y, x.dtype()));
 }
 

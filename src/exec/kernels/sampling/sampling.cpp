@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "exec/kernels/support.hpp"
+#include "exec/kernels/convolution/window.hpp"
 #include "exec/program.hpp"
 
 namespace onnx_opt::kernels {
@@ -152,9 +152,8 @@ struct RoiAxis {
 RoiAxis roi_axis(const KernelCall& call, double from, double to, int64_t bins, int64_t size) {
   // Far more than any image has pixels in one bin.
   constexpr int64_t kMaxSamples = 4096;
-  const bool half_pixel =
-      call.opset() >= 16 && choice_index(call, "coordinate_transformation_mode",
-                                         {"half_pixel", "output_half_pixel"}) == 0;
+  const bool half_pixel = call.opset() >= 16 && choice(call, "coordinate_transformation_mode",
+                                                       {"half_pixel", "output_half_pixel"}) == 0;
   const float scale = call.node().float_attr("spatial_scale", 1);
   const float shift = half_pixel ? 0.5F : 0;
   const float start = static_cast<float>(from) * scale - shift;
@@ -193,7 +192,7 @@ void roi_align(KernelCall& call) {
   require_rank(x, 4, "the input");
   require_dims(call.input(1), {regions, 4}, "rois");
   const std::vector<double> corners = call.input(1).to_doubles();
-  const bool take_max = choice_index(call, "mode", {"avg", "max"}) == 1;
+  const bool take_max = choice(call, "mode", {"avg", "max"}) == 1;
   const int64_t channels = x.dim(1);
   const int64_t height = call.node().int_attr("output_height", 1);
   const int64_t width = call.node().int_attr("output_width", 1);
@@ -220,95 +219,65 @@ void roi_align(KernelCall& call) {
   });
 }
 
-/// A kernel that slides over an image with explicit padding.
-struct Sliding {
-  Sliding(const KernelCall& call, Ints image_dims, Ints kernel_dims)
-      : image(std::move(image_dims)),
-        kernel(std::move(kernel_dims)),
-        strides(call.node().ints_attr("strides", Ints(image.size(), 1))),
-        dilations(call.node().ints_attr("dilations", Ints(image.size(), 1))),
-        pads(call.node().ints_attr("pads", Ints(2 * image.size(), 0))) {
-    const size_t axes = image.size();
-    require(kernel.size() == axes && strides.size() == axes && dilations.size() == axes &&
-                pads.size() == 2 * axes,
-            "the kernel, strides, dilations and pads must fit {} axes", axes);
-    for (size_t axis = 0; axis < axes; ++axis) {
-      require(std::min({kernel[axis], strides[axis], dilations[axis]}) > 0 &&
-                  std::min({image[axis], pads[axis], pads[axes + axis]}) >= 0,
-              "a size, stride, dilation or pad is out of range");
-      const int64_t padded = checked_sum(image[axis], checked_sum(pads[axis], pads[axes + axis]));
-      const int64_t reach = checked_product(kernel[axis] - 1, dilations[axis]);
-      require(reach < padded, "the kernel is larger than the padded image");
-      stops.push_back((padded - reach - 1) / strides[axis] + 1);
-    }
-  }
-
-  int64_t position(size_t axis, const Ints& stop, const Ints& tap) const {
-    return stop[axis] * strides[axis] + tap[axis] * dilations[axis] - pads[axis];
-  }
-
-  Ints image;
-  Ints kernel;
-  Ints strides;
-  Ints dilations;
-  Ints pads;
-  /// How many places the kernel takes along each axis.
-  Ints stops;
-};
-
-Ints with_leading(int64_t first, int64_t second, const Ints& rest) {
-  return with_axis(with_axis(rest, 0, second), 0, first);
+/// The pixel along `axis` that a tap of the kernel covers at one of its stops.
+int64_t covered(const Window& window, size_t axis, const Ints& stop, const Ints& tap) {
+  return stop[axis] * window.strides[axis] + tap[axis] * window.dilations[axis] -
+         window.pads_begin[axis];
 }
 
 template <class T>
 void col2im(KernelCall& call) {
   const Tensor& x = call.input(0);
   require_rank(x, 3, "the input");
-  const Sliding sliding(call, ints_input(call, 1), ints_input(call, 2));
-  const int64_t taps = element_count(sliding.kernel);
+  const Ints image = ints_input(call, 1);
+  require_dims(call.input(2), {std::ssize(image)}, "block_shape");
+  for (const int64_t size : image) require(size >= 0 && size <= INT32_MAX, "{} is no size", size);
+  const Window window = Window::sliding(call, image);
+  const int64_t taps = window.tap_count();
   const int64_t channels = x.dim(1) / taps;
-  require_dims(x, {x.dim(0), channels * taps, element_count(sliding.stops)}, "the input");
-  Tensor y = call.zeros(x.dtype(), with_leading(x.dim(0), channels, sliding.image));
+  require_dims(x, {x.dim(0), channels * taps, window.position_count()}, "the input");
+  Tensor y = call.zeros(x.dtype(), image_dims(x.dim(0), channels, window.image));
 
-  const int64_t plane = element_count(sliding.image);
+  const int64_t plane = window.pixel_count();
   const auto output = y.mutable_values<T>();
-  Ints tap(sliding.image.size());
-  Ints stop(sliding.image.size());
+  Ints tap(window.image.size());
+  Ints stop(window.image.size());
   int64_t first = 0;
   for (const T value : x.values<T>()) {
     int64_t offset = 0;
     for (size_t axis = 0; axis < tap.size() && offset >= 0 && plane > 0; ++axis) {
-      const int64_t position = sliding.position(axis, stop, tap);
-      const bool inside = position >= 0 && position < sliding.image[axis];
-      offset = inside ? offset * sliding.image[axis] + position : -1;
+      const int64_t position = covered(window, axis, stop, tap);
+      const bool inside = position >= 0 && position < window.image[axis];
+      offset = inside ? offset * window.image[axis] + position : -1;
     }
     if (offset >= 0 && plane > 0) output[first + offset] += value;
-    if (!next_index(stop, sliding.stops) && !next_index(tap, sliding.kernel)) first += plane;
+    if (!next_index(stop, window.positions) && !next_index(tap, window.kernel)) first += plane;
   }
   call.set_output(0, std::move(y));
 }
 
 /// What each tap of the kernel reads at each stop: [batch, channel * tap, stop].
 template <class T>
-Tensor deformed_columns(const KernelCall& call, const Sliding& sliding) {
+Tensor deformed_columns(const KernelCall& call, const Window& window) {
   const Tensor& x = call.input(0);
   const int64_t groups = call.node().int_attr("offset_group", 1);
   require(groups > 0 && x.dim(1) % groups == 0, "offset_group {} does not divide the channels",
           groups);
   const int64_t axes = x.rank() - 2;
-  const int64_t taps = element_count(sliding.kernel);
-  const int64_t stops = element_count(sliding.stops);
+  const int64_t taps = window.tap_count();
+  const int64_t stops = window.position_count();
   const int64_t all_taps = checked_product(groups, taps);
   const Tensor& offsets = call.input(2, x.dtype());
-  require_dims(offsets, with_leading(x.dim(0), checked_product(all_taps, axes), sliding.stops),
+  require_dims(offsets, image_dims(x.dim(0), checked_product(all_taps, axes), window.positions),
                "offset");
   if (call.has_input(4)) {
-    require_dims(call.input(4, x.dtype()), with_leading(x.dim(0), all_taps, sliding.stops), "mask");
+    require_dims(call.input(4, x.dtype()), image_dims(x.dim(0), all_taps, window.positions),
+                 "mask");
   }
 
   Tensor columns = call.allocate(x.dtype(), {x.dim(0), checked_product(x.dim(1), taps), stops});
   const int64_t channels = x.dim(1) / groups;
-  const int64_t plane = element_count(sliding.image);
+  const int64_t plane = window.pixel_count();
   const T* input = x.values<T>().data();
   const T* shifts = offsets.values<T>().data();
   const T* mask = call.has_input(4) ? call.input(4).values<T>().data() : nullptr;
@@ -321,14 +290,14 @@ Tensor deformed_columns(const KernelCall& call, const Sliding& sliding) {
     stencil.restart();
     for (int64_t axis = 0; axis < axes; ++axis) {
       const double shift = shifts[(row * axes + axis) * stops + point % stops];
-      stencil.add_axis(static_cast<double>(sliding.position(axis, stop, tap)) + shift,
-                       sliding.image[axis]);
+      stencil.add_axis(static_cast<double>(covered(window, axis, stop, tap)) + shift,
+                       window.image[axis]);
     }
     for (int64_t image = row / taps * channels; image < (row / taps + 1) * channels; ++image) {
       output[(image * taps + row % taps) * stops + point % stops] =
           stencil.sample(input + image * plane) * (mask ? mask[point] : 1);
     }
-    if (!next_index(stop, sliding.stops)) next_index(tap, sliding.kernel);
+    if (!next_index(stop, window.positions)) next_index(tap, window.kernel);
   }
   return columns;
 }
@@ -337,24 +306,22 @@ template <class T>
 void deform_conv(KernelCall& call) {
   const Tensor& x = call.input(0);
   const Tensor& weights = call.input(1, x.dtype());
-  require(x.rank() >= 3, "the input must have rank 3 or more, not {}", x.rank());
   require_rank(weights, x.rank(), "the weights");
-  const int64_t groups = call.node().int_attr("group", 1);
+  const Window window = Window::sliding(call, spatial_dims(x, "X"));
+  const int64_t groups = window.groups;
   const int64_t filters = weights.dim(0);
   require(
       groups > 0 && filters % groups == 0 && checked_product(weights.dim(1), groups) == x.dim(1),
       "the weights do not fit {} channels in {} groups", x.dim(1), groups);
-  const Sliding sliding(call, {x.dims().begin() + 2, x.dims().end()},
-                        {weights.dims().begin() + 2, weights.dims().end()});
 
-  const Tensor columns = deformed_columns<T>(call, sliding);
+  const Tensor columns = deformed_columns<T>(call, window);
   const int64_t depth = product(weights.dims(), 1, weights.rank());
   Tensor y = run_operator(call, "MatMul",
                           {weights.reshaped({groups, filters / groups, depth}),
                            columns.reshaped({x.dim(0), groups, depth, columns.dim(2)})});
   y = y.reshaped({x.dim(0), filters, columns.dim(2)});
   if (call.has_input(3)) y = run_operator(call, "Add", {y, call.input(3).reshaped({filters, 1})});
-  call.set_output(0, y.reshaped(with_leading(x.dim(0), filters, sliding.stops)));
+  call.set_output(0, y.reshaped(image_dims(x.dim(0), filters, window.positions)));
 }
 
 template <class T>

@@ -88,7 +88,7 @@ void dft(KernelCall& call) {
     transform.length = checked_product(2, x.dim(axis) - 1);
   if (call.has_input(1)) transform.length = int_input(call, 1);
 
-  Ints order = iota(x.rank());
+  Ints order = ops::first_axes(x.rank());
   std::swap(order[axis], order[x.rank() - 2]);
   call.set_output(0, permuted(call, transformed(call, permuted(call, x, order), transform), order));
 }

@@ -69,6 +69,19 @@ class StringIds {
 
 }  // namespace
 
+bool is_at_known_opset(const Node& node) {
+  constexpr int64_t kNewestStandard = 29;
+  constexpr int64_t kNewestMl = 5;
+  if (node.is("Identity")) return true;
+  return node.opset() <= (node.domain.empty()           ? kNewestStandard
+                          : node.domain == "ai.onnx.ml" ? kNewestMl
+                                                        : 1);
+}
+
+bool has_current_body(const Node& node) {
+  return node.opset() <= newest_opset() && has_function_body(node);
+}
+
 std::optional<DType> working_type(const KernelSpec& spec, DType type) {
   if (spec.types.contains(type)) return type;
   if (type == DType::String && spec.strings_as_ids) return DType::UInt64;
@@ -158,6 +171,7 @@ bool Dispatcher::expand_function_body(const std::vector<Datum>& inputs) {
     signature.emplace_back(input.tensor.dtype(), input.tensor.dims());
   }
   if (step_->body && step_->body->signature == signature) return true;
+  if (!has_current_body(*step_->node)) return false;
   std::optional<Model> body = function_body(*step_->node, tensors);
   if (!body) return false;
   step_->body = std::make_shared<ExpandedBody>(*runtime_, std::move(*body));

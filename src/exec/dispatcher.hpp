@@ -10,6 +10,11 @@ namespace onnx_opt {
 /// The type in which a kernel would run on elements of `type`: that type, a wider one, or none.
 std::optional<DType> working_type(const KernelSpec& spec, DType type);
 
+/// Whether the kernels are written for the node's opset. A later one may change any operator.
+bool is_at_known_opset(const Node& node);
+/// Whether libonnx has a function body for the node, and knows that no later opset changed it.
+bool has_current_body(const Node& node);
+
 /// Runs one step: picks its kernel, puts the inputs in the form that the kernel is written for, and
 /// falls back on the operator's function body.
 class Dispatcher {

@@ -8,19 +8,19 @@
 #include "exec/dispatcher.hpp"
 #include "exec/evaluate.hpp"
 #include "exec/program.hpp"
-#include "schema/operators.hpp"
 
 namespace onnx_opt {
 namespace {
 
 /// Of the node itself, whatever its subgraphs hold.
 bool has_implementation(const Node& node) {
+  if (!is_at_known_opset(node)) return false;
   for (const KernelTable::Entry* entry : kernel_table().find(node.full_op(), node.opset())) {
     const Value* typed = node.input(entry->spec.typed_input);
     const bool type_known = typed && typed->dtype != DType::Undefined;
     if (entry->kernel && (!type_known || working_type(entry->spec, typed->dtype))) return true;
   }
-  return has_function_body(node);
+  return has_current_body(node);
 }
 
 void require_implementations(const Graph& graph) {

@@ -5,87 +5,26 @@ import os
 import platform
 import shutil
 import subprocess
-from dataclasses import dataclass, field
 
 import numpy as np
-import onnx
 import pytest
-from onnx import helper, numpy_helper
-from oracle import CORPUS, check_results, mismatch, open_session
+from kernel_calls import (
+    OPSET,
+    RANDOM,
+    call,
+    check_against_onnx_runtime,
+    codes,
+    flags,
+    int32,
+    ms,
+    named,
+    real,
+    run_arguments,
+    write_model,
+)
+from oracle import CORPUS, check_results
 
-RANDOM = np.random.default_rng(0)
 LOWEST = float(np.finfo(np.float32).min)
-OPSET = 23
-
-
-def real(*dims, dtype=np.float32):
-    return RANDOM.standard_normal(dims).astype(dtype)
-
-
-def int32(values):
-    return np.array(values, np.int32)
-
-
-def flags(*dims):
-    return RANDOM.integers(0, 2, dims).astype(np.int32)
-
-
-def codes(*dims):
-    return RANDOM.integers(0, 256, dims).astype(np.uint8)
-
-
-@dataclass
-class Call:
-    """One node. Its first input is fed and the others are weights; None is an omitted input."""
-
-    op: str
-    inputs: tuple
-    attributes: dict = field(default_factory=dict)
-    outputs: tuple = (0,)
-    opset: int = OPSET
-
-
-def call(op, *inputs, outputs=(0,), opset=OPSET, **attributes):
-    return Call(op, inputs, attributes, tuple(outputs), opset)
-
-
-def ms(op, *inputs, **options):
-    return call(f"com.microsoft.{op}", *inputs, **options)
-
-
-def write_model(calls, folder):
-    """Writes model.onnx, with the calls side by side, and feeds.npz. Returns the feeds."""
-    graph, feeds = helper.make_graph([], "calls", [], []), {}
-    for number, node in enumerate(calls):
-        names = ["" if x is None else f"in{number}_{i}" for i, x in enumerate(node.inputs)]
-        first = feeds[names[0]] = node.inputs[0]
-        element = helper.np_dtype_to_tensor_dtype(first.dtype)
-        graph.input.append(helper.make_tensor_value_info(names[0], element, [None] * first.ndim))
-        for name, value in zip(names[1:], node.inputs[1:], strict=True):
-            if name:
-                graph.initializer.append(numpy_helper.from_array(value, name))
-        slots = range(max(node.outputs) + 1)
-        results = [f"out{number}_{i}" if i in node.outputs else "" for i in slots]
-        graph.output.extend(onnx.ValueInfoProto(name=name) for name in results if name)
-        domain, _, op = node.op.rpartition(".")
-        graph.node.append(helper.make_node(op, names, results, domain=domain, **node.attributes))
-    opsets = [helper.make_opsetid("", calls[0].opset), helper.make_opsetid("com.microsoft", 1)]
-    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), folder / "model.onnx")
-    np.savez(folder / "feeds.npz", **feeds)
-    return feeds
-
-
-def run_arguments(folder):
-    files = [folder / "model.onnx", "--inputs", folder / "feeds.npz"]
-    return ["run", *files, "--outputs", folder / "results.npz", "--threads", "3"]
-
-
-def check_against_onnx_runtime(folder, feeds):
-    session = open_session(folder / "model.onnx")
-    results = np.load(folder / "results.npz")
-    for output, want in zip(session.get_outputs(), session.run(None, feeds), strict=True):
-        tolerance = None if want.dtype == np.float16 else 2e-5
-        assert mismatch(want, results[output.name], tolerance) is None, output.name
 
 
 def products():
@@ -297,14 +236,6 @@ def standard_attention():
     cache = (None, real(2, 2, 3, 8), real(2, 2, 3, 5))
     new = (q, k[:, :, :70], v[:, :, :70])
     yield call("Attention", *new, *cache, is_causal=1, outputs=range(3))
-
-
-def named(*families):
-    return [
-        pytest.param(node, id=f"{family.__name__}-{number}-{node.op.rpartition('.')[2]}")
-        for family in families
-        for number, node in enumerate(family())
-    ]
 
 
 CASES = named(

@@ -7,10 +7,10 @@
 namespace onnx_opt::kernels {
 namespace {
 
-/// attn_mask as a term to add, extended to all `keys`. As in ONNX Runtime, false stands for the
-/// lowest finite number, so a query that may see nothing gets the mean of the values and not NaN.
+/// attn_mask as a term to add, extended to all `keys`.
 template <class T>
 Tensor additive_mask(const KernelCall& call, const Tensor& mask, int64_t keys) {
+  constexpr T kHidden = -std::numeric_limits<T>::infinity();
   require(mask.rank() >= 1 && mask.dim(-1) <= keys, "attn_mask {} does not fit {} keys",
           list_text(mask.dims()), keys);
   const int64_t given = mask.dim(-1);
@@ -24,12 +24,11 @@ Tensor additive_mask(const KernelCall& call, const Tensor& mask, int64_t keys) {
     T* const to = writable<T>(term) + row * keys;
     if (is_flags) {
       const uint8_t* const flags = mask.values<uint8_t>().data() + row * given;
-      std::transform(flags, flags + given, to,
-                     [](uint8_t keep) { return keep ? 0 : std::numeric_limits<T>::lowest(); });
+      std::transform(flags, flags + given, to, [](uint8_t keep) { return keep ? 0 : kHidden; });
     } else {
       std::copy_n(elements<T>(values) + row * given, given, to);
     }
-    std::fill(to + given, to + keys, -std::numeric_limits<T>::infinity());
+    std::fill(to + given, to + keys, kHidden);
   });
   return term;
 }
@@ -62,18 +61,33 @@ void attach_cache(KernelCall& call, Attention<T>& job) {
     job.value = present_output(call, 2, past_value, job.value, job.ranges, keys);
   if (const int64_t* lengths =
           optional_vector<int64_t>(call, 6, job.query.batch, "nonpad_kv_seqlen")) {
-    for (KeyRange& range : job.ranges) range.count = std::clamp<int64_t>(*lengths++, 0, keys);
+    require(!call.has_input(4), "nonpad_kv_seqlen cannot be combined with a past");
+    for (KeyRange& range : job.ranges) {
+      range.count = std::clamp<int64_t>(*lengths++, 0, keys);
+      range.past = range.count - job.query.length;
+    }
   }
+}
+
+/// How many keys a query sees on one side of its own; -1 for all.
+int64_t reach(const Node& node, std::string_view attribute) {
+  const int64_t keys = node.int_attr(attribute, -1);
+  require(keys >= -1, "{} cannot be {}", attribute, keys);
+  return std::min<int64_t>(keys, INT32_MAX);
 }
 
 template <class T>
 void attention(KernelCall& call) {
   const Node& node = call.node();
+  const int64_t ahead = flag(call, "is_causal") ? 0 : reach(node, "right_window_size");
   Attention<T> job{.query = operand<T>(call, 0, "q_num_heads", "Q"),
                    .key = operand<T>(call, 1, "kv_num_heads", "K"),
                    .value = operand<T>(call, 2, "kv_num_heads", "V"),
                    .softcap = node.float_attr("softcap", 0),
-                   .causal = node.int_attr("is_causal", 0) != 0};
+                   .causal = ahead >= 0,
+                   .ahead = ahead,
+                   .zeroes_hidden_rows = true,
+                   .window = reach(node, "left_window_size") + 1};
   check_heads(job);
   const Heads<const T>& query = job.query;
   const auto* scale = node.attribute<float>("scale");

@@ -152,7 +152,8 @@ class QueryTile {
       row.head = key_head_ * group + (first + i) % group;
       row.position = (first + i) / group;
       const int64_t next = range_.past + row.position + 1;
-      row.end = job_.causal ? std::min(next, range_.count) : range_.count;
+      row.end =
+          job_.causal ? std::clamp<int64_t>(next + job_.ahead, 0, range_.count) : range_.count;
       row.begin = job_.window > 0 ? std::clamp<int64_t>(next - job_.window, 0, row.end) : 0;
       row.top = job_.sinks ? job_.sinks[row.head] : std::numeric_limits<T>::lowest();
       row.total = job_.sinks ? 1 : 0;
@@ -277,7 +278,8 @@ class QueryTile {
     for (int64_t i = 0; i < count_; ++i) {
       const Row& row = rows_[i];
       T* const result = job_.result.row(item_, row.head, row.position);
-      if (has_sums_) {
+      const bool is_hidden = job_.zeroes_hidden_rows && row.total == 0;
+      if (has_sums_ && !is_hidden) {
         scale_row(sums_.data() + i * size, 1 / row.total, result, size);
       } else {
         std::fill_n(result, size, T{0});
@@ -285,6 +287,7 @@ class QueryTile {
       if (job_.scores && job_.stage == ScoreStage::Probabilities) {
         T* const scores = job_.scores.row(item_, row.head, row.position);
         softmax_row(scores, scores, job_.key.length);
+        if (is_hidden) std::fill_n(scores, job_.key.length, T{0});
       }
     }
   }

@@ -35,6 +35,10 @@ struct Attention {
   /// One for each batch item.
   std::vector<KeyRange> ranges;
   bool causal = false;
+  /// How many keys after its own a query sees, in spite of the causal mask.
+  int64_t ahead = 0;
+  /// Whether a query whose scores are all -inf gives zeros, and not NaN.
+  bool zeroes_hidden_rows = false;
   /// What stands for `padding` at the keys that a causal mask hides. It matters if all others are
   /// masked too: the lowest finite number then shares the weight with them, and -inf takes none.
   T future = -std::numeric_limits<T>::infinity();

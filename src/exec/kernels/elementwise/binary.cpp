@@ -135,7 +135,8 @@ constexpr auto kRemainder = []<class T>(T a, T b) -> T {
 /// Takes the sign of the divisor.
 constexpr auto kModulo = []<class T>(T a, T b) -> T {
   const T rest = kRemainder(a, b);
-  return rest != 0 && (rest > 0) != (b > 0) ? rest + b : rest;
+  if (rest == 0) return static_cast<T>(std::copysign(0.0, b));
+  return (rest > 0) != (b > 0) ? rest + b : rest;
 };
 
 constexpr auto kPower = []<class T>(T base, T exponent) -> T {
@@ -193,7 +194,8 @@ void bit_shift(KernelCall& call) {
   const bool left = choice(call, "direction", {"LEFT", "RIGHT"}) == 0;
   const Loops loops =
       left ? integer_loops([](uint64_t x, uint64_t bits) { return bits < 64 ? x << bits : 0; })
-           : integer_loops([](uint64_t x, uint64_t bits) { return bits < 64 ? x >> bits : 0; });
+           : integer_loops(
+                 [](auto x, uint64_t bits) { return bits < 64 ? x >> bits : x >> 63 >> 1; });
   call.set_output(0, apply(call, loops, call.input(0), call.input(1)));
 }
 

@@ -109,6 +109,8 @@ void add_arithmetic(KernelTable& table) {
   add_real(table, {"Sqrt"}, [](auto x) { return std::sqrt(x); });
   add_real(table, {"Exp"}, [](auto x) { return std::exp(x); });
   add_real(table, {"Log"}, [](auto x) { return std::log(x); });
+  add_real(table, {"Expm1", 29}, [](auto x) { return std::expm1(x); });
+  add_real(table, {"Log1p", 29}, [](auto x) { return std::log1p(x); });
   add_real(table, {"Erf", 9}, [](auto x) { return std::erf(x); });
   add_for<int64_t, uint64_t>(table, {"BitwiseNot", 18}, [](auto x) { return ~x; });
 }

@@ -16,11 +16,25 @@ void apply(KernelCall& call, const Activation& activation) {
   activate(call, activation, elements<T>(x), elements_in_place<T>(call), x.size());
 }
 
+Activation gelu_form(const KernelCall& call) {
+  return {choice(call, "approximate", {"none", "tanh"}) == 0 ? Gelu : GeluTanh};
+}
+
 template <class T>
 void gelu(KernelCall& call) {
-  const std::string form = call.node().string_attr("approximate", "none");
-  require(form == "none" || form == "tanh", "approximate cannot be {}", form);
-  apply<T>(call, {form == "tanh" ? GeluTanh : Gelu});
+  apply<T>(call, gelu_form(call));
+}
+
+/// SwiGLU and GeGLU.
+template <class T>
+void gated_unit(KernelCall& call) {
+  const Tensor& gate = call.input(0);
+  require_dims(call.input(1), gate.dims(), "B");
+  const Activation swish{Swish, call.node().float_attr("alpha", 1)};
+  T* const y = make_output<T>(call, 0, gate.dims());
+  activate(call, call.node().is("GeGLU") ? gelu_form(call) : swish, elements<T>(gate), y,
+           gate.size());
+  loops<T>().combine(Arithmetic::Mul, y, 1, elements<T>(call.input(1)), 1, y, gate.size());
 }
 
 void apply_with_bias(KernelCall& call, const Activation& activation) {
@@ -143,6 +157,9 @@ bool square(KernelCall& call) {
 
 void add_vectorized_kernels(KernelTable& table) {
   table.add({.op = "Gelu", .types = kFloats}, by_type(gelu<float>, gelu<double>));
+  const Kernel gated = by_type(gated_unit<float>, gated_unit<double>);
+  table.add({.op = "SwiGLU", .since = 28, .types = kFloats}, gated);
+  table.add({.op = "GeGLU", .since = 29, .types = kFloats}, gated);
   table.add({.op = "com.microsoft.Gelu", .types = kFloat32}, gelu<float>);
   table.add({.op = "com.microsoft.BiasGelu", .types = kFloat32},
             [](KernelCall& call) { apply_with_bias(call, {Gelu}); });

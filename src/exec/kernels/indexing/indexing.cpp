@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <utility>
 
 #include "exec/kernels/support.hpp"
+#include "exec/program.hpp"
 
 namespace onnx_opt::kernels {
 namespace {
@@ -64,8 +66,8 @@ Blocks blocks_at_tuples(const KernelCall& call) {
   require(batch_rank >= 0 && batch_rank < std::min(data.rank(), indices.rank()),
           "batch_dims {} does not fit ranks {} and {}", batch_rank, data.rank(), indices.rank());
   const int64_t depth = indices.dim(-1);
-  require(depth >= 1 && depth <= data.rank() - batch_rank,
-          "tuples of {} indices do not fit rank {}", depth, data.rank() - batch_rank);
+  require(depth <= data.rank() - batch_rank, "tuples of {} indices do not fit rank {}", depth,
+          data.rank() - batch_rank);
   require(std::equal(data.dims().begin(), data.dims().begin() + batch_rank, indices.dims().begin()),
           "the batch axes of the data and the indices differ");
 
@@ -75,8 +77,9 @@ Blocks blocks_at_tuples(const KernelCall& call) {
   blocks.dims.insert(blocks.dims.end(), data.dims().begin() + batch_rank + depth,
                      data.dims().end());
   const Ints tuples = ints_input(call, 1);
-  const int64_t* sizes = &data.dims()[batch_rank];
-  blocks.rows.resize(tuples.size() / depth);
+  call.runtime().buffers.check_size(DType::Int64, without_axis(indices.dims(), indices.rank() - 1));
+  const int64_t* sizes = data.dims().data() + batch_rank;
+  blocks.rows.resize(product(indices.dims(), 0, indices.rank() - 1));
   for (int64_t tuple = 0; tuple < std::ssize(blocks.rows); ++tuple) {
     uint64_t row = tuple / per_batch;
     for (int64_t i = 0; i < depth; ++i) {
@@ -92,7 +95,7 @@ void gather_blocks(KernelCall& call, const Blocks& blocks) {
   call.set_output(0, taken.reshaped(blocks.dims));
 }
 
-enum class Reduction { None, Add, Multiply, Max, Min };
+enum class Reduction { None, Add, Multiply, Max, Min, Mean };
 
 template <class T>
 T combine(T old, T update, Reduction reduction) {
@@ -108,6 +111,23 @@ T combine(T old, T update, Reduction reduction) {
   }
 }
 
+/// Each addressed element becomes the mean of itself and its updates, rounded down if it is whole.
+template <class T>
+void average_into(T* data, const T* updates, const Blocks& blocks) {
+  using Sum = std::conditional_t<std::is_integral_v<T>, __int128, long double>;
+  std::map<int64_t, Ints> updates_of_row;
+  for (size_t i = 0; i < blocks.rows.size(); ++i) updates_of_row[blocks.rows[i]].push_back(i);
+  for (const auto& [row, sources] : updates_of_row) {
+    const Sum count = sources.size() + 1;
+    for (int64_t i = 0; i < blocks.size; ++i) {
+      Sum sum = data[row * blocks.size + i];
+      for (const int64_t source : sources) sum += updates[source * blocks.size + i];
+      if (std::is_integral_v<T> && sum < 0) sum -= count - 1;
+      data[row * blocks.size + i] = static_cast<T>(sum / count);
+    }
+  }
+}
+
 Tensor scatter_reducing(const KernelCall& call, const Blocks& blocks, Reduction reduction) {
   const DType type = call.input(0).dtype();
   const DType wide = kNumbers.contains(type) ? type : is_float(type) ? DType::Float : DType::Int64;
@@ -116,6 +136,7 @@ Tensor scatter_reducing(const KernelCall& call, const Blocks& blocks, Reduction 
   with_number_type(wide, [&]<class T>(T) {
     const T* update = updates.values<T>().data();
     T* output = y.mutable_values<T>().data();
+    if (reduction == Reduction::Mean) return average_into(output, update, blocks);
     for (const int64_t row : blocks.rows) {
       for (int64_t i = 0; i < blocks.size; ++i) {
         T& element = output[row * blocks.size + i];
@@ -130,7 +151,8 @@ void scatter_blocks(KernelCall& call, const Blocks& blocks) {
   const Tensor& data = call.input(0);
   const Tensor& updates = call.input(2, data.dtype());
   require_dims(updates, blocks.dims, "updates");
-  const auto reduction = choice<Reduction>(call, "reduction", {"none", "add", "mul", "max", "min"});
+  const auto reduction =
+      choice<Reduction>(call, "reduction", {"none", "add", "mul", "max", "min", "mean"});
   if (updates.size() == 0) return call.set_output(0, data);
   if (reduction != Reduction::None) {
     return call.set_output(0, scatter_reducing(call, blocks, reduction));

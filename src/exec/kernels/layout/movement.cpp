@@ -221,8 +221,9 @@ void space_to_depth(KernelCall& call) {
           "an image of {} by {} does not split into blocks of {}", x.dim(2), x.dim(3), block);
   const int64_t height = x.dim(2) / block;
   const int64_t width = x.dim(3) / block;
-  const Tensor moved = permuted(call, x.reshaped({x.dim(0), x.dim(1), height, block, width, block}),
-                                {0, 3, 5, 1, 2, 4});
+  const Tensor moved = permuted(
+      call, x.reshaped({x.dim(0), x.dim(1), height, block, width, block}),
+      choice(call, "mode", {"DCR", "CRD"}) == 0 ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4});
   call.set_output(0, moved.reshaped({x.dim(0), product(moved.dims(), 1, 4), height, width}));
 }
 

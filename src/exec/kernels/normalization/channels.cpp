@@ -4,6 +4,7 @@
 
 #include "exec/in_place.hpp"
 #include "exec/kernels/vectors.hpp"
+#include "exec/program.hpp"
 
 namespace onnx_opt::kernels {
 namespace {
@@ -168,6 +169,18 @@ void lp_norm(KernelCall& call) {
   });
 }
 
+void mean_variance_norm(KernelCall& call) {
+  const Tensor& x = call.input(0);
+  const Tensor axes = Tensor::list(call.node().ints_attr("axes", {0, 2, 3}));
+  const Tensor epsilon = Tensor::scalar(x.dtype(), call.node().float_attr("epsilon", 1e-9F));
+  const auto run = [&](std::string_view op, const std::vector<Tensor>& inputs) {
+    return run_operator(call, op, inputs);
+  };
+  const Tensor centered = run("Sub", {x, run("ReduceMean", {x, axes})});
+  const Tensor variance = run("ReduceMean", {run("Mul", {centered, centered}), axes});
+  call.set_output(0, run("Div", {centered, run("Add", {run("Sqrt", {variance}), epsilon})}));
+}
+
 }  // namespace
 
 void add_channel_norm_kernels(KernelTable& table) {
@@ -176,6 +189,7 @@ void add_channel_norm_kernels(KernelTable& table) {
   }
   table.add({.op = "BatchNormalization", .types = kFloats},
             by_type(batch_norm<float>, batch_norm<double>));
+  table.add({.op = "MeanVarianceNormalization", .since = 9, .types = kFloats}, mean_variance_norm);
   table.add({.op = "LRN", .types = kFloats},
             by_type(local_response_norm<float>, local_response_norm<double>));
   table.add({.op = "LpNormalization", .types = kFloats}, by_type(lp_norm<float>, lp_norm<double>));

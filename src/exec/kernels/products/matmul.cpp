@@ -1,6 +1,7 @@
 // MatMul, Gemm, and their com.microsoft variants.
 
 #include "exec/kernels/products/weights.hpp"
+#include "exec/program.hpp"
 #include "ops/product.hpp"
 
 namespace onnx_opt::kernels {
@@ -170,11 +171,31 @@ Activation gemm_activation(const Node& node) {
   fail<Unsupported>("the activation {} is not supported", name);
 }
 
+/// From opset 29, A may have any rank. Its leading axes are then so many more rows.
+void gemm_of_any_rank(KernelCall& call) {
+  const ops::Product read = ops::read_product(call.node());
+  Tensor a = call.input(0);
+  require(a.rank() > 0, "A cannot be a scalar");
+  Ints order = ops::first_axes(a.rank());
+  if (read.transpose_a && a.rank() > 1) std::iter_swap(order.end() - 2, order.end() - 1);
+  a = permuted(call, a, order);
+  const Tensor& b = call.input(1);
+  const int64_t rows = product(a.dims(), 0, a.rank() - 1);
+  const Ints dims = with_size(a.dims(), a.rank() - 1, b.dim(read.transpose_b ? 0 : 1));
+  Tensor c = call.optional_input(2);
+  if (c) c = expanded(call, c, dims).reshaped({rows, dims.back()});
+  Attributes attributes = call.node().attributes;
+  std::erase_if(attributes, [](const Attribute& attribute) { return attribute.name == "transA"; });
+  const Tensor y = run_operator(call, "Gemm", {a.reshaped({rows, a.dim(-1)}), b, c}, attributes);
+  call.set_output(0, y.reshaped(dims));
+}
+
 template <class T>
 void gemm(KernelCall& call) {
   const Tensor& b = call.input(1);
-  require_rank(call.input(0), 2, "A");
   require_rank(b, 2, "B");
+  if (call.opset() >= 29 && call.input(0).rank() != 2) return gemm_of_any_rank(call);
+  require_rank(call.input(0), 2, "A");
   const Products<T> shape(call);
   const int64_t count = element_count(shape.result_dims);
   T* const y = make_output<T>(call, 0, shape.result_dims);
@@ -195,6 +216,35 @@ void gemm(KernelCall& call) {
   multiply_by_input(call, 1, b.dim(0), b.dim(1), shape.read.transpose_b, product);
 }
 
+/// Multiplies each row by the weights of each group that is chosen for it.
+template <class T>
+void grouped_matmul(KernelCall& call) {
+  const Tensor& x = call.input(0);
+  const Tensor& weights = call.input(1);
+  const Ints groups = ints_input(call, 2);
+  require_rank(x, 2, "the input");
+  require_rank(weights, 3, "the weights");
+  require_rank(call.input(2), 2, "group_indices");
+  const bool transposed = flag(call, "transB");
+  const int64_t choices = call.input(2).dim(1);
+  const int64_t columns = weights.dim(transposed ? 1 : 2);
+  require_dims(x, {call.input(2).dim(0), weights.dim(transposed ? 2 : 1)}, "the input");
+  if (call.has_input(3)) require_dims(call.input(3), {weights.dim(0), columns}, "the bias");
+  const T* const bias = elements<T>(call.optional_input(3));
+  T* const y = make_output<T>(call, 0, {x.dim(0), choices, columns});
+  const int64_t size = product(weights.dims(), 1, 3);
+  for_each_index(call, std::ssize(groups), size, [&](int64_t index) {
+    const int64_t group = checked_index(groups[index], weights.dim(0));
+    const auto b =
+        Matrix<T>::dense(elements<T>(weights) + group * size, weights.dim(1), weights.dim(2));
+    multiply<T>({.a = Matrix<T>::dense(elements<T>(x) + index / choices * x.dim(1), 1, x.dim(1)),
+                 .b = transposed ? b.transposed() : b,
+                 .c = y + index * columns,
+                 .c_row_stride = columns,
+                 .column_bias = bias ? bias + group * columns : nullptr});
+  });
+}
+
 }  // namespace
 
 void add_product_kernels(KernelTable& table) {
@@ -204,6 +254,8 @@ void add_product_kernels(KernelTable& table) {
             by_type(matmul<float>, matmul<double>));
   table.add({.op = "Gemm", .types = kFloats, .raw_inputs = {1}},
             by_type(gemm<float>, gemm<double>));
+  table.add({.op = "GroupedMatMul", .since = 29, .types = kFloats},
+            by_type(grouped_matmul<float>, grouped_matmul<double>));
   table.add({.op = "com.microsoft.FusedMatMul", .types = kFloat32, .raw_inputs = {1}},
             matmul<float>);
   table.add({.op = "com.microsoft.FusedGemm", .types = kFloat32, .raw_inputs = {1}}, gemm<float>);

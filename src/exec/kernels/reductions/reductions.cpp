@@ -203,6 +203,24 @@ void accumulate(KernelCall& call, bool multiply) {
   });
 }
 
+double log_add_exp(double a, double b) {
+  const double top = larger(a, b);
+  return std::isfinite(top) ? top + std::log1p(std::exp(-std::abs(a - b))) : top;
+}
+
+void log_cum_sum_exp(KernelCall& call) {
+  const Tensor& x = call.input(0);
+  const Lanes lanes(x.dims(), checked_axis(call.node().int_attr("axis", 0), x.rank()));
+  auto* const y = make_output<double>(call, 0, x.dims());
+  for_each_lane(call, lanes, [&](int64_t index) {
+    const Lane<double> lane = lane_of(elements<double>(x), lanes, index);
+    double total = -std::numeric_limits<double>::infinity();
+    for (int64_t i = 0; i < lane.length; ++i) {
+      y[lanes.first(index) + i * lane.stride] = total = log_add_exp(total, lane[i]);
+    }
+  });
+}
+
 }  // namespace
 
 void add_reduction_kernels(KernelTable& table) {
@@ -226,6 +244,7 @@ void add_reduction_kernels(KernelTable& table) {
   table.add({.op = "Hardmax", .types = kFloats}, hardmax);
   table.add({.op = "CumSum", .since = 11, .types = kNumbers},
             [](KernelCall& call) { accumulate(call, false); });
+  table.add({.op = "LogCumSumExp", .since = 29, .types = {DType::Double}}, log_cum_sum_exp);
   table.add({.op = "CumProd", .since = 26, .types = kNumbers},
             [](KernelCall& call) { accumulate(call, true); });
 }

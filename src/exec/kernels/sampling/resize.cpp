@@ -40,14 +40,15 @@ struct AxisMap {
       case Alignment::PytorchHalfPixel:
         return to > 1 ? half_pixel : 0;
       case Alignment::AlignCorners:
-        return to > 1 ? x * (length - 1) / (exact_to - 1) : 0;
+        return to > 1 ? x * (length - 1) / static_cast<float>(to - 1) : 0;
       case Alignment::Asymmetric:
         return x / scale;
       case Alignment::TfHalfPixel:
         return (x + 0.5F) / scale;
       default:
         if (to <= 1) return (roi_start + roi_end) / 2 * (length - 1);
-        return roi_start * (length - 1) + x * (roi_end - roi_start) * (length - 1) / (exact_to - 1);
+        return roi_start * (length - 1) +
+               x * (roi_end - roi_start) * (length - 1) / static_cast<float>(to - 1);
     }
   }
 

@@ -1,8 +1,10 @@
-// Fourier transforms and the mel filter bank. The window operators run by their function bodies.
+// Fourier transforms, the mel filter bank and the Hamming window.
+// The other windows run by their function bodies.
 
 #include <algorithm>
 #include <cmath>
 #include <complex>
+#include <numbers>
 #include <unsupported/Eigen/FFT>
 
 #include "exec/kernels/support.hpp"
@@ -151,11 +153,22 @@ void mel_weight_matrix(KernelCall& call) {
   call.set_output(0, converted(call, y, type_attribute(call, "output_datatype", DType::Float)));
 }
 
+void hamming_window(KernelCall& call) {
+  const int64_t size = int_input(call, 0);
+  const double alpha = call.node().float_attr("alpha", call.opset() < 29 ? 25.0F / 46 : 0.54F);
+  const double beta = call.node().float_attr("beta", call.opset() < 29 ? 21.0F / 46 : 0.46F);
+  Tensor y = call.allocate(DType::Double, {size});
+  const double step = 2 * std::numbers::pi / (flag(call, "periodic", true) ? size : size - 1);
+  for (int64_t i = 0; i < size; ++i) writable<double>(y)[i] = alpha - beta * std::cos(step * i);
+  call.set_output(0, converted(call, y, type_attribute(call, "output_datatype", DType::Float)));
+}
+
 }  // namespace
 
 void add_signal_kernels(KernelTable& table) {
   table.add({.op = "DFT", .since = 17, .types = {DType::Double}}, dft);
   table.add({.op = "STFT", .since = 17, .types = {DType::Double}}, stft);
+  table.add({.op = "HammingWindow", .since = 17}, hamming_window);
   table.add({.op = "MelWeightMatrix", .since = 17}, mel_weight_matrix);
 }
 

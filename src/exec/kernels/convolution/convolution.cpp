@@ -3,6 +3,7 @@
 #include "exec/kernels/convolution/convolution.hpp"
 
 #include <type_traits>
+#include <utility>
 
 #include "exec/kernels/products/weights.hpp"
 
@@ -60,6 +61,25 @@ struct Part {
   int64_t channels;
 };
 
+/// Adds a product of whole numbers to `sums`, in stretches over which float32 is exact.
+void add_exactly(BlockProduct<float> product, int32_t* sums) {
+  const int64_t depth = product.depth;
+  const int64_t stride = std::exchange(product.c_row_stride, product.columns);
+  const Scratch<float> block(product.rows * product.columns);
+  product.c = block.data();
+  product.accumulate = false;
+  for (int64_t done = 0; done < depth; done += kExactDepth) {
+    BlockProduct<float> stretch = product;
+    stretch.depth = std::min(kExactDepth, depth - done);
+    stretch.a += done;
+    stretch.b += done * product.b_depth_stride;
+    loops<float>().multiply(stretch);
+    for (int64_t row = 0; row < product.rows; ++row) {
+      add_whole_numbers(block.data() + row * product.columns, sums + row * stride, product.columns);
+    }
+  }
+}
+
 template <class T>
 void convolve_part(const Convolution<T>& conv, const Part& part) {
   const Window& window = conv.window;
@@ -67,33 +87,40 @@ void convolve_part(const Convolution<T>& conv, const Part& part) {
   const int64_t pixels = window.pixel_count();
   const int64_t positions = window.position_count();
   const std::vector<TapRun> runs = window.runs(part.position, part.positions);
-  const int64_t step = even_share(conv.in_channels, kBlockDepth / taps);
+  const int64_t step = even_share(conv.in_channels, (conv.sums ? kExactDepth : kBlockDepth) / taps);
   const int64_t stride = spread_stride<T>(part.positions);
   // Every channel leaves the same places untouched: those that lie in the padding.
   const Scratch<T> patches(step * taps * stride);
   std::fill_n(patches.data(), step * taps * stride, T{0});
   const int64_t filter = part.image % conv.groups * conv.out_channels + part.channel;
   const T* const x = conv.x + part.image * conv.in_channels * pixels;
+  const int64_t result =
+      (part.image * conv.out_channels + part.channel) * positions + part.position;
   for (int64_t first = 0; first == 0 || first < conv.in_channels; first += step) {
     const int64_t count = std::min(step, conv.in_channels - first);
     for (int64_t i = 0; i < count; ++i) {
       gather_patches(runs, window.pixel_step(), x + (first + i) * pixels,
                      patches.data() + i * taps * stride, stride);
     }
-    loops<T>().multiply(
-        {.rows = part.channels,
-         .columns = part.positions,
-         .depth = count * taps,
-         .a = conv.weights + (filter * conv.in_channels + first) * taps,
-         .a_row_stride = conv.in_channels * taps,
-         .a_depth_stride = 1,
-         .b = patches.data(),
-         .b_depth_stride = stride,
-         .b_panel_stride = loops<T>().panel,
-         .c = conv.y + (part.image * conv.out_channels + part.channel) * positions + part.position,
-         .c_row_stride = positions,
-         .accumulate = first > 0,
-         .row_bias = first == 0 && conv.bias ? conv.bias + filter : nullptr});
+    const BlockProduct<T> product{
+        .rows = part.channels,
+        .columns = part.positions,
+        .depth = count * taps,
+        .a = conv.weights + (filter * conv.in_channels + first) * taps,
+        .a_row_stride = conv.in_channels * taps,
+        .a_depth_stride = 1,
+        .b = patches.data(),
+        .b_depth_stride = stride,
+        .b_panel_stride = loops<T>().panel,
+        .c = conv.sums ? nullptr : conv.y + result,
+        .c_row_stride = positions,
+        .accumulate = first > 0,
+        .row_bias = first == 0 && conv.bias ? conv.bias + filter : nullptr};
+    if (!conv.sums) {
+      loops<T>().multiply(product);
+    } else if constexpr (std::is_same_v<T, float>) {
+      add_exactly(product, conv.sums + result);
+    }
   }
 }
 
@@ -120,8 +147,13 @@ void convolve_patches(const KernelCall& call, const Convolution<T>& conv) {
 }
 
 template <class T>
+bool is_depthwise(const Convolution<T>& conv) {
+  return conv.in_channels == 1 && conv.out_channels == 1 && conv.groups >= loops<T>().lanes;
+}
+
+template <class T>
 void convolve(const KernelCall& call, const Convolution<T>& conv) {
-  if (conv.in_channels == 1 && conv.out_channels == 1 && conv.groups >= loops<T>().lanes) {
+  if (is_depthwise(conv)) {
     return reduce_channels<T>(call, conv.window,
                               {TapReduction::WeightedSum, conv.batch, conv.groups, conv.x, conv.y,
                                conv.weights, conv.bias});
@@ -160,22 +192,28 @@ int64_t group_count(const Window& window, const Tensor& weights) {
   return groups;
 }
 
+/// All but the bias and the result.
 template <class T>
-void conv(KernelCall& call) {
-  const Tensor& x = call.input(0);
-  const Tensor w = widened_input(call, 1, kDTypeOf<T>);
-  const Activation activation = conv_activation(call.node());
-  const Window window = Window::sliding(call, spatial_dims(x, "X"));
+Convolution<T> checked_operands(const KernelCall& call, const Tensor& x, const Tensor& w) {
+  Window window = Window::sliding(call, spatial_dims(x, "X"));
   const int64_t groups = group_count(window, w);
   require(x.dim(1) % groups == 0 && x.dim(1) / groups == w.dim(1),
           "X has {} channels, but W takes {} in each of {} groups", x.dim(1), w.dim(1), groups);
-  const T* const bias = optional_vector<T>(call, 2, w.dim(0), "B");
-  const Ints dims = image_dims(x.dim(0), w.dim(0), window.positions);
+  return {std::move(window), x.dim(0),       groups,        w.dim(1),
+          w.dim(0) / groups, elements<T>(x), elements<T>(w)};
+}
+
+template <class T>
+void conv(KernelCall& call) {
+  const Tensor w = widened_input(call, 1, kDTypeOf<T>);
+  const Activation activation = conv_activation(call.node());
+  Convolution<T> job = checked_operands<T>(call, call.input(0), w);
+  job.bias = optional_vector<T>(call, 2, w.dim(0), "B");
+  const Ints dims = image_dims(job.batch, w.dim(0), job.window.positions);
   const int64_t count = element_count(dims);
-  T* const y = make_output<T>(call, 0, dims);
+  T* const y = job.y = make_output<T>(call, 0, dims);
   if (count == 0) return;
-  convolve<T>(call, {window, x.dim(0), groups, w.dim(1), w.dim(0) / groups, elements<T>(x),
-                     elements<T>(w), bias, y});
+  convolve(call, job);
   if (const Tensor& z = call.optional_input(3)) {
     require_dims(z, dims, "Z");
     add_rows(y, elements<T>(z), y, count);
@@ -254,6 +292,35 @@ void conv_transpose(KernelCall& call) {
 }
 
 }  // namespace
+
+void add_whole_numbers(const float* __restrict terms, int32_t* __restrict sums, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    sums[i] = static_cast<int32_t>(static_cast<uint32_t>(sums[i]) + static_cast<int32_t>(terms[i]));
+  }
+}
+
+Tensor convolve_codes(const KernelCall& call, const Tensor& x, const Tensor& weights,
+                      const Tensor& bias) {
+  Convolution<float> job = checked_operands<float>(call, x, weights);
+  const Ints dims = image_dims(job.batch, weights.dim(0), job.window.positions);
+  Tensor sums = call.zeros(DType::Int32, dims);
+  if (sums.size() == 0) return sums;
+  if (bias) {
+    require_type(bias, DType::Int32);
+    require_dims(bias, {weights.dim(0)}, "B");
+    copy_region(call, dims, bias, {with_size(Ints(dims.size()), 1, 1)}, sums, {strides_of(dims)});
+  }
+  if (is_depthwise(job) && job.window.tap_count() <= kExactDepth) {
+    Tensor terms = call.allocate(DType::Float, dims);
+    job.y = writable<float>(terms);
+    convolve(call, job);
+    add_whole_numbers(job.y, writable<int32_t>(sums), sums.size());
+  } else {
+    job.sums = writable<int32_t>(sums);
+    convolve_patches(call, job);
+  }
+  return sums;
+}
 
 void add_convolution_kernels(KernelTable& table) {
   table.add({.op = "Conv", .types = kFloats, .raw_inputs = {1}},

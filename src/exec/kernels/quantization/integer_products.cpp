@@ -1,38 +1,33 @@
-// Products of quantized tensors. They run as MatMul and Conv on floats that are wide enough to be
-// exact.
+// Products and convolutions of 8-bit codes. The work is done by the float32 loops, on stretches
+// that are short enough for them to be exact.
 
 #include <algorithm>
 
+#include "exec/kernels/convolution/convolution.hpp"
 #include "exec/kernels/quantization/quantization.hpp"
-#include "exec/kernels/support.hpp"
 #include "exec/program.hpp"
 
 namespace onnx_opt::kernels {
 namespace {
 
-/// A scale or zero point, with `trailing` axes of size 1 after the one that it varies along.
-Tensor parameter(const KernelCall& call, size_t index, DType type, int64_t trailing) {
-  if (!call.has_input(index)) return Tensor::scalar(type, 0);
-  Tensor values = converted(call, call.input(index), type);
-  if (values.size() == 1) return values.reshaped({});
-  if (values.rank() > 1) return values;
-  return values.reshaped(with_axis(Ints(std::max<int64_t>(trailing, 0), 1), 0, values.size()));
+Tensor times(const KernelCall& call, const Tensor& a, const Tensor& b) {
+  return run_operator(call, "Mul", {converted(call, a, DType::Float), b});
 }
 
-/// The codes in input `index` minus their zero point.
-Tensor centered(const KernelCall& call, size_t index, size_t zero_point, int64_t trailing,
-                DType type = DType::Double) {
-  Tensor codes = converted(call, call.input(index), type);
-  if (!call.has_input(zero_point)) return codes;
-  return run_operator(call, "Sub", {codes, parameter(call, zero_point, type, trailing)});
+/// 8-bit codes minus their zero point, as float32.
+Tensor centered(const KernelCall& call, const Tensor& codes, const Tensor& zero_point) {
+  if (!is_integer(codes.dtype()) || bit_width(codes.dtype()) > 8) {
+    fail<Unsupported>("products of {} codes are not supported", dtype_name(codes.dtype()));
+  }
+  return dequantized(call, converted(call, codes, DType::Float), Tensor::scalar(DType::Float, 1),
+                     zero_point);
 }
 
-/// The product of input 0 and input `second`, as float64. Nearly all the work is done in float32,
-/// which is many times faster, and exact for sums of 256 products of 8-bit codes.
-Tensor multiplied(const KernelCall& call, size_t second, size_t second_zero_point) {
-  constexpr int64_t kExactDepth = 256;
-  const Tensor a = centered(call, 0, 2, 1, DType::Float);
-  const Tensor b = centered(call, second, second_zero_point, 0, DType::Float);
+/// The product of two tensors of codes, as int32.
+Tensor multiplied(const KernelCall& call, const Tensor& a_codes, const Tensor& a_zero,
+                  const Tensor& b_codes, const Tensor& b_zero) {
+  const Tensor a = centered(call, a_codes, a_zero);
+  const Tensor b = centered(call, b_codes, b_zero);
   const int64_t b_axis = std::max<int64_t>(b.rank() - 2, 0);
   require(a.rank() > 0 && b.rank() > 0 && a.dim(-1) == b.dim(b_axis),
           "cannot multiply matrices of {} and {}", list_text(a.dims()), list_text(b.dims()));
@@ -42,58 +37,97 @@ Tensor multiplied(const KernelCall& call, size_t second, size_t second_zero_poin
     const Tensor part = run_operator(
         call, "MatMul",
         {narrowed(call, a, a.rank() - 1, first, depth), narrowed(call, b, b_axis, first, depth)});
-    const Tensor wide = converted(call, part, DType::Double);
-    total = total ? run_operator(call, "Add", {total, wide}) : wide;
+    if (!total) total = call.zeros(DType::Int32, part.dims());
+    add_whole_numbers(elements<float>(part), writable<int32_t>(total), part.size());
   }
   return total;
 }
 
-Tensor convolved(const KernelCall& call, const Tensor& x, const Tensor& weights,
-                 const Tensor& bias) {
-  return run_operator(call, "Conv", {x, weights, bias}, call.node().attributes);
+/// Of input 0 and input `second`, whose zero points vary by row and by column.
+Tensor multiplied(const KernelCall& call, size_t zero_point, size_t second,
+                  size_t second_zero_point) {
+  return multiplied(call, call.input(0), parameter(call, zero_point, 1), call.input(second),
+                    parameter(call, second_zero_point));
 }
 
-/// Both QLinear operators have their operands' scales at 1 and 4, and the result's at 6.
-Tensor requantized(const KernelCall& call, const Tensor& sums, int64_t first_trailing,
-                   int64_t second_trailing) {
-  const Tensor scale = run_operator(call, "Mul",
-                                    {parameter(call, 1, DType::Float, first_trailing),
-                                     parameter(call, 4, DType::Float, second_trailing)});
-  const Tensor ratio = run_operator(call, "Div", {scale, parameter(call, 6, DType::Float, 1)});
-  const Tensor y = run_operator(call, "Mul", {converted(call, sums, DType::Float), ratio});
-  return quantized(call, y, Tensor::scalar(DType::Float, 1), parameter(call, 7, DType::Float, 1),
-                   call.input(7).dtype());
+/// Quantizes `sums * scale` by input `y_scale` and the zero point after it.
+Tensor requantized(const KernelCall& call, const Tensor& sums, const Tensor& scale,
+                   size_t y_scale) {
+  const Tensor ratio = run_operator(call, "Div", {scale, parameter(call, y_scale, 1)});
+  return quantized(call, times(call, sums, ratio), Tensor::scalar(DType::Float, 1),
+                   parameter(call, y_scale + 1, 1), call.input(y_scale + 1).dtype());
 }
 
-void matmul_integer(KernelCall& call) {
-  call.set_output(0, converted(call, multiplied(call, 1, 3), DType::Int32));
+void set_scaled(KernelCall& call, const Tensor& sums, const Tensor& scale, size_t bias) {
+  const Tensor y = times(call, sums, scale);
+  call.set_output(0, call.has_input(bias) ? run_operator(call, "Add", {y, call.input(bias)}) : y);
 }
+
+void matmul_integer(KernelCall& call) { call.set_output(0, multiplied(call, 2, 1, 3)); }
 
 void qlinear_matmul(KernelCall& call) {
-  call.set_output(0, requantized(call, multiplied(call, 3, 5), 1, 0));
+  const Tensor scale = times(call, parameter(call, 1, 1), parameter(call, 4));
+  call.set_output(0, requantized(call, multiplied(call, 2, 3, 5), scale, 6));
 }
 
-void conv_integer(KernelCall& call) {
-  const int64_t rank = call.input(0).rank();
-  const Tensor sums =
-      convolved(call, centered(call, 0, 2, rank - 2), centered(call, 1, 3, rank - 1), {});
-  call.set_output(0, converted(call, sums, DType::Int32));
+void matmul_integer_to_float(KernelCall& call) {
+  set_scaled(call, multiplied(call, 4, 1, 5),
+             times(call, parameter(call, 2, 1), parameter(call, 3)), 6);
 }
+
+void dynamic_quantize_matmul(KernelCall& call) {
+  const auto a = run_operator(call, "DynamicQuantizeLinear", {call.input(0)}, {}, 3);
+  const Tensor sums = multiplied(call, a[0], converted(call, a[2], DType::Float), call.input(1),
+                                 parameter(call, 3));
+  set_scaled(call, sums, times(call, a[1], parameter(call, 2)), 4);
+}
+
+void quantized_gemm(KernelCall& call) {
+  const auto matrix = [&](size_t index, std::string_view transposes) {
+    require_rank(call.input(index), 2, "each factor");
+    return permuted(call, call.input(index), flag(call, transposes) ? Ints{1, 0} : Ints{0, 1});
+  };
+  Tensor sums = multiplied(call, matrix(0, "transA"), parameter(call, 2), matrix(3, "transB"),
+                           parameter(call, 5));
+  if (call.has_input(6)) {
+    sums = run_operator(call, "Add", {sums, expanded(call, call.input(6), sums.dims())});
+  }
+  const Tensor alpha = Tensor::scalar(DType::Float, call.node().float_attr("alpha", 1));
+  const Tensor scale = times(call, times(call, alpha, parameter(call, 1)), parameter(call, 4));
+  call.set_output(0,
+                  call.has_input(7) ? requantized(call, sums, scale, 7) : times(call, sums, scale));
+}
+
+/// Of input 0 and input `weights`, as int32.
+Tensor convolved(const KernelCall& call, size_t weights, size_t zero_point, const Tensor& bias) {
+  const Tensor& x = call.input(0);
+  const auto center = [&] {
+    return centered(call, call.input(weights), parameter(call, zero_point, x.rank() - 1));
+  };
+  const bool is_fixed = !call.has_input(zero_point) || call.is_constant(zero_point);
+  return convolve_codes(call, centered(call, x, parameter(call, 2, x.rank() - 2)),
+                        is_fixed ? *call.packed(weights, center) : center(), bias);
+}
+
+void conv_integer(KernelCall& call) { call.set_output(0, convolved(call, 1, 3, {})); }
 
 void qlinear_conv(KernelCall& call) {
-  const int64_t rank = call.input(0).rank();
-  const Tensor bias = call.has_input(8) ? converted(call, call.input(8), DType::Double) : Tensor();
-  const Tensor sums =
-      convolved(call, centered(call, 0, 2, rank - 2), centered(call, 3, 5, rank - 1), bias);
-  call.set_output(0, requantized(call, sums, rank - 2, rank - 2));
+  const Tensor& x = call.input(0);
+  const Tensor sums = convolved(call, 3, 5, call.optional_input(8));
+  const Tensor scale =
+      times(call, parameter(call, 1, x.rank() - 2), parameter(call, 4, x.rank() - 2));
+  call.set_output(0, requantized(call, sums, scale, 6));
 }
 
 }  // namespace
 
 void add_integer_product_kernels(KernelTable& table) {
   table.add({.op = "MatMulInteger", .since = 10}, matmul_integer);
-  table.add({.op = "ConvInteger", .since = 10}, conv_integer);
   table.add({.op = "QLinearMatMul", .since = 10}, qlinear_matmul);
+  table.add({.op = "com.microsoft.MatMulIntegerToFloat"}, matmul_integer_to_float);
+  table.add({.op = "com.microsoft.DynamicQuantizeMatMul"}, dynamic_quantize_matmul);
+  table.add({.op = "com.microsoft.QGemm"}, quantized_gemm);
+  table.add({.op = "ConvInteger", .since = 10}, conv_integer);
   table.add({.op = "QLinearConv", .since = 10}, qlinear_conv);
 }
 

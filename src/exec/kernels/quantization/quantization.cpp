@@ -47,7 +47,7 @@ float rounded(float x) {
 }
 
 /// A scale or zero point as float32, in a shape that broadcasts to `x`.
-Tensor parameter(const KernelCall& call, size_t index, const Tensor& x) {
+Tensor along_axis(const KernelCall& call, size_t index, const Tensor& x) {
   if (!call.has_input(index)) return Tensor::scalar(DType::Float, 0);
   const Tensor values = converted(call, call.input(index), DType::Float);
   if (values.size() == 1) return values.reshaped({});
@@ -73,29 +73,39 @@ void quantize_linear(KernelCall& call) {
   call.input(1);
   const DType type = call.has_input(2) ? call.input(2).dtype()
                                        : type_attribute(call, "output_dtype", DType::UInt8);
-  call.set_output(0, quantized(call, x, parameter(call, 1, x), parameter(call, 2, x), type,
+  call.set_output(0, quantized(call, x, along_axis(call, 1, x), along_axis(call, 2, x), type,
                                {.saturate = flag(call, "saturate", true)}));
 }
 
 void dequantize_linear(KernelCall& call) {
   const Tensor x = converted(call, call.input(0), DType::Float).aligned();
-  const Tensor y = dequantized(call, x, parameter(call, 1, x), parameter(call, 2, x));
+  const Tensor y = dequantized(call, x, along_axis(call, 1, x), along_axis(call, 2, x));
   call.set_output(0,
                   converted(call, y, type_attribute(call, "output_dtype", call.input(1).dtype())));
 }
 
+/// The 256 levels that span some values and zero.
+struct ByteGrid {
+  explicit ByteGrid(std::span<const float> values) {
+    float low = 0;
+    float high = 0;
+    for (const float value : values) {
+      low = std::min(low, value);
+      high = std::max(high, value);
+    }
+    step = high == low ? 1 : (high - low) / 255;
+    zero = std::clamp(rounded(-low / step), 0.0F, 255.0F);
+  }
+
+  float step;
+  float zero;
+};
+
 void dynamic_quantize_linear(KernelCall& call) {
   const Tensor& x = call.input(0);
-  float low = 0;
-  float high = 0;
-  for (const float value : x.values<float>()) {
-    low = std::min(low, value);
-    high = std::max(high, value);
-  }
-  const float step = high == low ? 1 : (high - low) / 255;
-  const Tensor scale = Tensor::scalar(DType::Float, step);
-  const Tensor zero_point =
-      Tensor::scalar(DType::Float, std::clamp(rounded(-low / step), 0.0F, 255.0F));
+  const ByteGrid grid(x.values<float>());
+  const Tensor scale = Tensor::scalar(DType::Float, grid.step);
+  const Tensor zero_point = Tensor::scalar(DType::Float, grid.zero);
   call.set_output(0, quantized(call, x, scale, zero_point, DType::UInt8));
   call.set_output(1, scale);
   call.set_output(2, converted(call, zero_point, DType::UInt8));
@@ -129,7 +139,30 @@ Tensor dequantized(const KernelCall& call, const Tensor& x, const Tensor& scale,
   });
 }
 
+void round_to_bytes(std::span<float> values) {
+  const ByteGrid grid(values);
+  for (float& value : values) {
+    value = std::clamp(rounded(value / grid.step), -grid.zero, 255 - grid.zero) * grid.step;
+  }
+}
+
+Tensor parameter(const KernelCall& call, size_t index, int64_t trailing) {
+  if (!call.has_input(index)) return Tensor::scalar(DType::Float, 0);
+  Tensor values = converted(call, call.input(index), DType::Float);
+  if (values.size() == 1) return values.reshaped({});
+  if (values.rank() > 1) return values;
+  return values.reshaped(with_axis(Ints(std::max<int64_t>(trailing, 0), 1), 0, values.size()));
+}
+
+Tensor real_values(const KernelCall& call, size_t codes, size_t scale, size_t zero_point) {
+  call.input(scale);
+  return dequantized(call, converted(call, call.input(codes), DType::Float), parameter(call, scale),
+                     parameter(call, zero_point));
+}
+
 void add_quantization_kernels(KernelTable& table) {
+  table.add({.op = "com.microsoft.QuantizeLinear"}, quantize_linear);
+  table.add({.op = "com.microsoft.DequantizeLinear", .raw_inputs = {0}}, dequantize_linear);
   table.add({.op = "QuantizeLinear", .since = 10}, quantize_linear);
   table.add({.op = "DequantizeLinear", .since = 10, .raw_inputs = {0}}, dequantize_linear);
   table.add({.op = "DynamicQuantizeLinear",

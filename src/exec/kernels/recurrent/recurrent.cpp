@@ -1,10 +1,11 @@
-// RNN, GRU and LSTM: one driver over time, and a cell for each.
+// RNN, GRU, LSTM and its quantized form: one driver over time, and a cell for each.
 
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <cmath>
 
+#include "exec/kernels/quantization/quantization.hpp"
 #include "exec/kernels/support.hpp"
 #include "exec/math/product.hpp"
 #include "exec/program.hpp"
@@ -150,11 +151,18 @@ void lstm_step(Cell& cell, const float* x) {
   }
 }
 
+void quantized_lstm_step(Cell& cell, const float* x) {
+  round_to_bytes(cell.h);
+  lstm_step(cell, x);
+}
+
 struct Kind {
   int64_t gates;
   std::vector<std::string> activations;
   std::string_view variant_attribute;
   void (*step)(Cell& cell, const float* x);
+  /// Whether the weights are codes, and what they multiply is rounded to 8 bits first.
+  bool is_quantized = false;
 };
 
 /// Works in the layout with time first, and converts from and to the other.
@@ -168,14 +176,20 @@ class Recurrence {
         directions_(direction_ == Direction::Both ? 2 : 1),
         activations_(read_activations(call.node(), kind.activations, directions_)) {
     require_rank(call.input(0), 3, "X");
-    require_rank(call.input(2, DType::Float), 3, "R");
+    w_ = weights(1, 8);
+    r_ = weights(2, 10);
+    require_rank(r_, 3, "R");
     x_ = swap_layout(call.input(0));
+    if (kind.is_quantized) {
+      x_ = copy_of(call, x_);
+      round_to_bytes(x_.mutable_values<float>());
+    }
     steps_ = x_.dim(0);
     batch_ = x_.dim(1);
-    hidden_ = call.input(2).dim(2);
+    hidden_ = r_.dim(2);
     width_ = checked_product(kind.gates, hidden_);
-    require_dims(call.input(1, DType::Float), {directions_, width_, x_.dim(2)}, "W");
-    require_dims(call.input(2), {directions_, width_, hidden_}, "R");
+    require_dims(w_, {directions_, width_, x_.dim(2)}, "W");
+    require_dims(r_, {directions_, width_, hidden_}, "R");
     bias_ = operand(3, {directions_, 2 * width_}, "B");
     peepholes_ = operand(7, {directions_, 3 * hidden_}, "P");
     h_ = state(5, "initial_h");
@@ -198,6 +212,19 @@ class Recurrence {
 
   Tensor swap_layout(const Tensor& tensor) const {
     return batch_first_ ? permuted(call_, tensor, {1, 0, 2}) : tensor;
+  }
+
+  /// Codes lie transposed, with a scale and a zero point for each direction or each of its columns.
+  Tensor weights(size_t index, size_t scale) const {
+    if (!kind_.is_quantized) return call_.input(index, DType::Float);
+    require_rank(call_.input(index), 3, "each weight");
+    const auto by_direction = [&](size_t input) {
+      const Tensor values = converted(call_, call_.input(input), DType::Float);
+      return values.reshaped({directions_, 1, values.size() / directions_});
+    };
+    const Tensor codes = converted(call_, call_.input(index), DType::Float);
+    return permuted(call_, dequantized(call_, codes, by_direction(scale), by_direction(scale + 1)),
+                    {0, 2, 1});
   }
 
   /// Zeros if omitted.
@@ -223,10 +250,9 @@ class Recurrence {
 
   /// The input's share of every gate at every step, as one large product.
   Tensor projected_inputs(int64_t direction) const {
-    const Tensor weights =
-        narrowed(call_, call_.input(1), 0, direction, 1).reshaped({width_, x_.dim(2)});
+    const Tensor matrix = narrowed(call_, w_, 0, direction, 1).reshaped({width_, x_.dim(2)});
     const Tensor bias = copy_view(call_, bias_, {width_}, {1}, 2 * width_ * direction);
-    return run_operator(call_, "Gemm", {x_.reshaped({steps_ * batch_, x_.dim(2)}), weights, bias},
+    return run_operator(call_, "Gemm", {x_.reshaped({steps_ * batch_, x_.dim(2)}), matrix, bias},
                         {{"transB", int64_t{1}}});
   }
 
@@ -236,7 +262,7 @@ class Recurrence {
     float* c = c_.mutable_values<float>().data() + direction * size;
     Cell cell{.batch = batch_,
               .hidden = hidden_,
-              .recurrence = call_.input(2).values<float>().data() + direction * width_ * hidden_,
+              .recurrence = r_.values<float>().data() + direction * width_ * hidden_,
               .recurrence_bias = bias_.values<float>().data() + (2 * direction + 1) * width_,
               .peepholes = peepholes_.values<float>().data() + direction * 3 * hidden_,
               .activations = &activations_[direction * kind_.activations.size()],
@@ -273,19 +299,21 @@ class Recurrence {
   /// Of all gates together.
   int64_t width_ = 0;
   Ints lengths_;
-  Tensor x_, bias_, peepholes_, h_, c_, y_;
+  Tensor x_, w_, r_, bias_, peepholes_, h_, c_, y_;
 };
 
 }  // namespace
 
 void add_recurrent_kernels(KernelTable& table) {
   const auto add = [&](std::string_view op, const Kind& kind) {
-    table.add({.op = op, .since = 7, .types = kFloat32},
+    table.add({.op = op, .since = kind.is_quantized ? 1 : 7, .types = kFloat32},
               [kind](KernelCall& call) { Recurrence(call, kind).run(); });
   };
   add("RNN", {1, {"Tanh"}, "", rnn_step});
   add("GRU", {3, {"Sigmoid", "Tanh"}, "linear_before_reset", gru_step});
   add("LSTM", {4, {"Sigmoid", "Tanh", "Tanh"}, "input_forget", lstm_step});
+  add("com.microsoft.DynamicQuantizeLSTM",
+      {4, {"Sigmoid", "Tanh", "Tanh"}, "input_forget", quantized_lstm_step, true});
 }
 
 }  // namespace onnx_opt::kernels

@@ -14,9 +14,18 @@ from onnx.backend.test.loader import load_model_tests
 RANDOM = ("training_dropout", "bernoulli", "random")
 # What the executor lacks. A case that uses none of these must pass.
 LACKING_OPERATORS = {"ImageDecoder", "RegexFullMatch"}
-LACKING_DOMAINS = {"ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training"}
-# Scan at opset 8, and casts of floats that are out of range, whose result ONNX leaves open.
-LACKING_CASES = re.compile(r"test_scan_sum|test_cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?")
+LACKING_DOMAINS = {"ai.onnx.preview", "ai.onnx.preview.training"}
+# Scan at opset 8, and what ONNX leaves open: casts of floats that are out of range, and the divisor
+# of a dilated window that overhangs.
+LACKING_CASES = re.compile(
+    r"test_scan_sum|test_cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?|"
+    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+)
+# onnx 1.24 corrected their expected values to ONNX Runtime's, which test_executor.py checks.
+CORRECTED = re.compile(
+    r"test_resize_downsample_scales_(linear|cubic)_align_corners|"
+    r"test_maxunpool_export_with_output_shape"
+)
 
 
 def load_array(path):
@@ -24,7 +33,7 @@ def load_array(path):
 
 
 def may_be_refused(case, graph):
-    # `run` reads and writes tensors only, not sequences or optionals.
+    # `run` reads files of tensors only, not sequences or optionals.
     return (
         LACKING_CASES.fullmatch(case.name)
         or any(not port.type.HasField("tensor_type") for port in (*graph.input, *graph.output))
@@ -71,7 +80,7 @@ def test_every_case_passes_or_is_refused(cli, tmp_path):
     cases = [
         case
         for case in load_model_tests(kind="node")
-        if not any(word in case.name for word in RANDOM)
+        if not any(word in case.name for word in RANDOM) and not CORRECTED.fullmatch(case.name)
     ]
     assert len(cases) > 1000
     with ThreadPoolExecutor(os.cpu_count()) as pool:

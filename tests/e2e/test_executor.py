@@ -94,6 +94,8 @@ GRAPHS = [
      LENGTHS + f"y1, y2, y3 = LSTM<{BOTH_WAYS}>(x, w, r, b, n, h, h, p)"),
     (7, SEQUENCES.format(24, 48), f"y = LSTM<{BOTH_WAYS}, input_forget=1, clip=0.7>(x, w, r, b)"),
     # Sampling and signals.
+    (13, IMAGE, ints("s", 2, 3, 5, 7) + "m, i = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x) "
+     "y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(m, i, s)"),
     (10, IMAGE, ints("n", 1) + "r = Constant<value = float[1,4] {0.5,1,6,3.5}>() "
      "y = RoiAlign<output_height=2, output_width=3>(x, r, n)"),
     (17, "float[2,50,1] x, float[12] w", "s = Constant<value = int64 {5}>() y = STFT(x, s, w)"),
@@ -110,7 +112,7 @@ GRAPHS += [
     (19, IMAGE, floats("s", 1, 1, 0.6, 2) + ints("n", 2, 3, 8, 3) +
      f'y1 = Resize<{settings}>(x, "", s) y2 = Resize<{settings}>(x, "", "", n)')
     for mode in ("nearest", "linear", "cubic")
-    for alignment in ("half_pixel", "pytorch_half_pixel", "asymmetric")
+    for alignment in ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
     for settings in [f'mode="{mode}", coordinate_transformation_mode="{alignment}"']
 ]  # fmt: skip
 GRAPHS += [

@@ -93,6 +93,13 @@ void average_pool(KernelCall& call) {
   if (pool.empty()) return;
   pool.reduce(call, TapReduction::Sum, pool.x);
   const auto counts = tap_counts<T>(pool.window);
+  // ONNX's reference counts the overhang from release 1.24 on, and did not before. Without
+  // dilation, PyTorch's definition settles it.
+  if (pool.window.counts_padding && std::ranges::max(pool.window.dilations) > 1 &&
+      std::ranges::min(counts) < pool.window.tap_count()) {
+    fail<Unsupported>(
+        "ONNX does not settle how many taps count in a dilated window that overhangs");
+  }
   for_each_index(call, pool.planes, counts.size(), [&](int64_t plane) {
     T* const y = pool.y + plane * counts.size();
     loops<T>().combine(Arithmetic::Div, y, 1, counts.data(), 1, y, counts.size());
@@ -150,19 +157,16 @@ void max_unpool(KernelCall& call) {
   const Tensor& indices = call.input(1, DType::Int64);
   require_dims(indices, x.dims(), "I");
   const Window window = Window::transposed(call, spatial_dims(x, "X"));
-  // The indices count through the shape that pooling had; output_shape only pads that at the ends.
-  const Ints pooled = image_dims(x.dim(0), x.dim(1), window.image);
-  const Ints dims = call.has_input(2) ? call.input(2).to_ints() : pooled;
-  require(dims.size() == pooled.size() && std::ranges::equal(dims, pooled, std::greater_equal<>()),
-          "output_shape is smaller than {}", list_text(pooled));
+  const Ints usual = image_dims(x.dim(0), x.dim(1), window.image);
+  const Ints dims = call.has_input(2) ? ints_input(call, 2) : usual;
+  require(dims.size() == usual.size() && std::ranges::equal(dims, usual, std::greater_equal<>()),
+          "output_shape is smaller than {}", list_text(usual));
   Tensor result = call.zeros(kDTypeOf<T>, dims);
-  const Ints strides = strides_of(dims);
-  const int64_t limit = element_count(pooled);
   for (int64_t i = 0; i < x.size(); ++i) {
     const int64_t index = indices.values<int64_t>()[i];
-    require(index >= 0 && index < limit, "index {} is outside the {} elements of the result", index,
-            limit);
-    writable<T>(result)[strided_offset(index, pooled, strides)] = x.values<T>()[i];
+    require(index >= 0 && index < result.size(),
+            "index {} is outside the {} elements of the result", index, result.size());
+    writable<T>(result)[index] = x.values<T>()[i];
   }
   call.set_output(0, std::move(result));
 }

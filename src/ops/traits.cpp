@@ -91,9 +91,10 @@ constexpr Row kTable[] = {
 
     {"MatMul Gemm com.microsoft.FusedMatMul", Product | PlainProduct},
     {"Einsum com.microsoft.FusedGemm", Product},
-    {"MatMulInteger QLinearMatMul com.microsoft.DynamicQuantizeMatMul "
-     "com.microsoft.MatMulIntegerToFloat com.microsoft.MatMulNBits",
+    {"MatMulInteger QLinearMatMul com.microsoft.MatMulIntegerToFloat com.microsoft.MatMulNBits",
      Product | ReadsQuantized},
+    {"com.microsoft.DynamicQuantizeMatMul", Product | ReadsQuantized | Jumps},
+    {"com.microsoft.DynamicQuantizeLSTM", Jumps},
     {"Conv ConvTranspose", Convolves | PlainConv},
     {"DeformConv com.microsoft.FusedConv", Convolves},
     {"ConvInteger QLinearConv", Convolves | ReadsQuantized},

@@ -22,8 +22,8 @@ RuleTable make_rule_table() {
   RuleTable table;
   for (const auto family :
        {layout_shape_rules, indexing_shape_rules, generator_shape_rules, reduction_shape_rules,
-        spatial_shape_rules, layer_shape_rules, sequence_shape_rules, control_flow_shape_rules,
-        elementwise_shape_rules}) {
+        spatial_shape_rules, layer_shape_rules, quantized_shape_rules, sequence_shape_rules,
+        control_flow_shape_rules, elementwise_shape_rules}) {
     for (const ShapeRule& rule : family()) {
       if (const auto* name = std::get_if<std::string_view>(&rule.operators)) {
         table[std::string(*name)] = &rule;

@@ -104,6 +104,7 @@ std::span<const ShapeRule> generator_shape_rules();
 std::span<const ShapeRule> reduction_shape_rules();
 std::span<const ShapeRule> spatial_shape_rules();
 std::span<const ShapeRule> layer_shape_rules();
+std::span<const ShapeRule> quantized_shape_rules();
 std::span<const ShapeRule> sequence_shape_rules();
 std::span<const ShapeRule> control_flow_shape_rules();
 

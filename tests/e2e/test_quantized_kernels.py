@@ -3,7 +3,6 @@
 import ml_dtypes
 import numpy as np
 import onnx
-import onnx.parser
 import pytest
 from kernel_calls import (
     RANDOM,
@@ -18,9 +17,8 @@ from kernel_calls import (
     run_arguments,
     write_model,
 )
-from onnx import numpy_helper
-from onnxruntime import quantization
-from oracle import check_results, count_ops, open_session
+from onnx import helper
+from oracle import open_session
 
 
 def scales(*dims, around=0.02):
@@ -179,50 +177,33 @@ def tables():
         yield stored.T, scales(3, 9), zeros.T, {"gather_axis": 1, "quantize_axis": 0}
 
 
-@pytest.mark.parametrize(("table", "scale", "zeros", "options"), list(tables()))
-def test_gathers_from_blocks(cli, tmp_path, table, scale, zeros, options):
+def gather(table, scale, zeros, options):
     rows = np.array([[8, 0], [-2, 3]])
     node = ms("GatherBlockQuantized", table, rows, scale, zeros, block_size=16, **options)
     node.fed = 1
-    feeds = write_model([node], tmp_path)
+    return node
+
+
+@pytest.mark.parametrize("table", list(tables()))
+def test_gathers_from_blocks(cli, tmp_path, table):
+    feeds = write_model([gather(*table)], tmp_path)
     cli(*run_arguments(tmp_path))
     check_against_onnx_runtime(tmp_path, feeds)
 
 
-CLASSIFIER = """
-    <ir_version: 9, opset_import: ["": 17]>
-    g (float[N,3,8,8] x) => (float[N,5] y) <int64[2] flat = {-1, 8}> {
-        c = Conv<pads=[1,1,1,1]>(x, filters)  l = LeakyRelu(c)  s = Sigmoid(c)  m = Mul(l, s)
-        a = Add(m, c)  j = Concat<axis=1>(a, s)  p = AveragePool<kernel_shape=[2,2]>(j)
-        g = GlobalAveragePool(p)  t = Transpose<perm=[0,2,3,1]>(g)  f = Reshape(t, flat)
-        h = MatMul(f, hidden)  z = Gemm(h, head, bias)  y = Softmax(z)
-    }"""
-
-
-class Samples(quantization.CalibrationDataReader):
-    def __init__(self, feeds):
-        self.feeds = iter(feeds)
-
-    def get_next(self):
-        return next(self.feeds, None)
-
-
-@pytest.mark.parametrize("static", [True, False])
-def test_verifies_what_the_quantizer_writes(cli, tmp_path, static):
-    model, rng = onnx.parser.parse_model(CLASSIFIER), np.random.default_rng(0)
-    sizes = {"filters": (4, 3, 3, 3), "hidden": (8, 6), "head": (6, 5), "bias": (5,)}
-    for name, dims in sizes.items():
-        model.graph.initializer.append(numpy_helper.from_array(rng.random(dims, "f") - 0.5, name))
-    plain, quantized, optimized = (tmp_path / f"{name}.onnx" for name in "abc")
-    onnx.save(model, plain)
-    feeds = [{"x": rng.standard_normal((2, 3, 8, 8), "f")}]
-    unsigned = {"weight_type": quantization.QuantType.QUInt8}
-    if static:
-        options = {"activation_type": quantization.QuantType.QUInt8, **unsigned}
-        operators = quantization.QuantFormat.QOperator
-        quantization.quantize_static(plain, quantized, Samples(feeds), operators, **options)
-    else:
-        quantization.quantize_dynamic(plain, quantized, **unsigned)
-    assert count_ops(quantized)["QGemm" if static else "ConvInteger"] == 1
-    cli(quantized, optimized, "--require", "verified")
-    check_results(quantized, optimized, feeds)
+def test_shapes_are_proved_and_the_model_is_verified(cli, tmp_path):
+    nodes = [case.values[0] for case in named(exact, recurrent, blocks, rounded)]
+    nodes += [gather(*table) for table in tables()]
+    feeds = write_model(nodes, tmp_path)
+    results = open_session(tmp_path / "model.onnx").run(None, feeds)
+    model = onnx.load(tmp_path / "model.onnx")
+    for port, result in zip(model.graph.output, results, strict=True):
+        element = helper.np_dtype_to_tensor_dtype(result.dtype)
+        port.CopyFrom(helper.make_tensor_value_info(port.name, element, [None] * result.ndim))
+    onnx.save(model, tmp_path / "model.onnx")
+    shapes = [f"{name}:{','.join(map(str, x.shape))}" for name, x in feeds.items()]
+    checks = ("--require", "verified", "--inputs", tmp_path / "feeds.npz")
+    cli(tmp_path / "model.onnx", "-o", tmp_path / "out.onnx", *checks, "--input-shape", *shapes)
+    for port, result in zip(onnx.load(tmp_path / "out.onnx").graph.output, results, strict=True):
+        proved = tuple(axis.dim_value for axis in port.type.tensor_type.shape.dim)
+        assert proved == result.shape, port.name

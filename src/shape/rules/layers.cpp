@@ -36,7 +36,7 @@ void layer_normalization(Inference& in) {
 void skip_layer_normalization(Inference& in) { in.out(0).shape = in.out(3).shape = in.shape(0); }
 
 void embed_layer_normalization(Inference& in) {
-  in.out(0) = in.out(2) = {in.dtype(2)};
+  in.out(0) = in.out(2) = {is_integer(in.dtype(2)) ? DType::Float : in.dtype(2)};
   in.out(1) = {DType::Int32};
   if (!in.has_shape(0) || !in.has_shape(2)) return;
   in.out(0).shape = in.out(2).shape = {in.dim(0, 0), in.dim(0, 1), in.dim(2, 1)};
@@ -128,12 +128,12 @@ void group_query_attention(Inference& in) {
       in.out(2).shape = {in.dim(0, 0), key_heads, length ? *length : in.unknown(2, 1), head_size};
 }
 
+template <size_t kPast>
 void packed_attention(Inference& in) {
   const Node& node = in.node();
   const Ints widths = node.ints_attr("qkv_hidden_sizes");
   const Dim width = widths.empty() ? in.divide(in.dim(1, 1), 3) : widths.at(2);
   in.out(0).shape = {in.dim(0, 0), in.dim(0, 1), width};
-  constexpr size_t kPast = 4;
   if (in.has_input(kPast) && !in.has_shape(kPast)) return;
   const int64_t heads = node.int_attr("num_heads", 0);
   Dim length = in.dim(0, 1);
@@ -145,6 +145,8 @@ void packed_attention(Inference& in) {
   in.out(1).shape = {2, in.dim(0, 0), heads, length, in.divide(width, heads)};
 }
 
+void float_types(Inference& in) { in.out(0).dtype = in.out(1).dtype = DType::Float; }
+
 constexpr ShapeRule kRules[] = {
     {"BatchNormalization", batch_normalization},
     {"LayerNormalization", layer_normalization, 1, statistics_types},
@@ -153,11 +155,14 @@ constexpr ShapeRule kRules[] = {
     {"com.microsoft.SkipSimplifiedLayerNormalization", skip_layer_normalization, 1,
      statistics_types},
     {"com.microsoft.EmbedLayerNormalization", embed_layer_normalization, 0},
+    {"com.microsoft.QEmbedLayerNormalization", embed_layer_normalization, 0},
     {Trait::Recurrent, recurrent},
     {"Attention", standard_attention, 3, standard_attention_types},
     {"com.microsoft.MultiHeadAttention", multi_head_attention, 3},
     {"com.microsoft.GroupQueryAttention", group_query_attention},
-    {"com.microsoft.Attention", packed_attention, 2},
+    {"com.microsoft.Attention", packed_attention<4>, 2},
+    {"com.microsoft.QAttention", packed_attention<8>, 2, float_types},
+    {"com.microsoft.DynamicQuantizeLSTM", recurrent},
 };
 
 }  // namespace

@@ -84,9 +84,10 @@ std::optional<Dim> pooled_size(const Node& node, const Dim& size, const Window& 
 void pool(Inference& in) {
   const Window window = ops::read_window(in.operands());
   Dims shape = in.shape(0);
+  const size_t first = in.node().int_attr("channels_last", 0) != 0 ? 1 : 2;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
-    const auto size = pooled_size(in.node(), shape[axis + 2], window, axis);
-    shape[axis + 2] = size ? *size : in.unknown(axis + 2);
+    const auto size = pooled_size(in.node(), shape[first + axis], window, axis);
+    shape[first + axis] = size ? *size : in.unknown(first + axis);
   }
   in.out(0).shape = in.out(1).shape = shape;
 }
@@ -192,6 +193,7 @@ constexpr ShapeRule kRules[] = {
     {"QLinearConv", conv, 0, has_type_of<7>},
     {"ConvTranspose", conv_transpose, 2},
     {Trait::Pools, pool, 1, has_type<DType::Int64, 1>},
+    {"com.microsoft.QLinearAveragePool", pool},
     {Trait::Resizes, resize},
     {"GridSample", grid_sample, 2},
     {"RoiAlign", roi_align, 2},

@@ -54,6 +54,12 @@ Tensor converted(const Port& input, const Tensor& tensor) {
   return result;
 }
 
+/// Whether a feed is "x[0]", "x.keys" or the like for an input x that is no tensor.
+bool is_part_of(const Port& input, const std::string& feed) {
+  return input.dtype == DType::Undefined &&
+         (feed.starts_with(input.name + "[") || feed.starts_with(input.name + "."));
+}
+
 std::unordered_map<std::string, Tensor> by_input_name(const Model& model,
                                                       const NamedTensors& feeds) {
   std::vector<std::string> required;
@@ -68,7 +74,8 @@ std::unordered_map<std::string, Tensor> by_input_name(const Model& model,
     // np.savez calls positional arrays arr_0, arr_1 and so on.
     const bool is_positional = name.empty() || name == text("arr_{}", index);
     if (is_positional && !known.contains(name) && index < required.size()) name = required[index];
-    if (!known.contains(name)) {
+    const auto is_whole = [&](const Port& input) { return is_part_of(input, name); };
+    if (!known.contains(name) && std::ranges::none_of(model.graph().inputs(), is_whole)) {
       fail("the model has no input '{}'; its inputs are {}", name, join(required, ", "));
     }
     named[name] = feeds[index].tensor;
@@ -85,7 +92,11 @@ NamedTensors conform_feeds(const Model& model, const NamedTensors& feeds,
   for (const Port& input : model.graph().inputs()) {
     const auto found = named.find(input.name);
     if (found == named.end()) {
-      if (input.default_value) continue;
+      const size_t before = conformed.size();
+      for (const NamedTensor& feed : feeds) {
+        if (is_part_of(input, feed.name)) conformed.push_back(feed);
+      }
+      if (input.default_value || conformed.size() > before) continue;
       fail("the feeds have nothing for input '{}'", input.name);
     }
     Tensor tensor = found->second;

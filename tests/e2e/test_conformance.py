@@ -33,10 +33,10 @@ def load_array(path):
 
 
 def may_be_refused(case, graph):
-    # `run` reads files of tensors only, not sequences or optionals.
+    # `run` reads files of tensors only, not of sequences or optionals.
     return (
         LACKING_CASES.fullmatch(case.name)
-        or any(not port.type.HasField("tensor_type") for port in (*graph.input, *graph.output))
+        or any(not port.type.HasField("tensor_type") for port in graph.input)
         or any(
             node.op_type in LACKING_OPERATORS or node.domain in LACKING_DOMAINS
             for node in graph.node
@@ -60,6 +60,23 @@ def agrees(want, got, case):
     return np.allclose(got, want, rtol, atol, equal_nan=True)
 
 
+def expected_results(graph, data):
+    """As `run` writes them: a sequence is its length, and its items follow the last output."""
+    results, items = [], []
+    for index, port in enumerate(graph.output):
+        path = data / f"output_{index}.pb"
+        if port.type.HasField("tensor_type"):
+            results.append(load_array(path))
+            continue
+        if port.type.HasField("sequence_type"):
+            sequence = numpy_helper.to_list(onnx.SequenceProto.FromString(path.read_bytes()))
+        else:
+            sequence = numpy_helper.to_optional(onnx.OptionalProto.FromString(path.read_bytes()))
+        results.append(np.array(len(sequence)))
+        items += sequence
+    return results + items
+
+
 def problem_with(case, cli, outputs):
     model = Path(case.model_dir, "model.onnx")
     data = Path(case.model_dir, "test_data_set_0")
@@ -69,9 +86,8 @@ def problem_with(case, cli, outputs):
         return None
     if result.returncode != 0:
         return f"{case.name}: exit status {result.returncode}: {result.stderr}"
-    for index in range(len(graph.output)):
-        name = f"output_{index}.pb"
-        if not agrees(load_array(data / name), load_array(outputs / name), case):
+    for index, want in enumerate(expected_results(graph, data)):
+        if not agrees(want, load_array(outputs / f"output_{index}.pb"), case):
             return f"{case.name}: output {index} is wrong"
     return None
 

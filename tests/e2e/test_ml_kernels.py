@@ -12,6 +12,7 @@ from kernel_calls import (
     check_against_onnx_runtime,
     named,
     real,
+    reseed,
     run_arguments,
     write_model,
 )
@@ -153,8 +154,7 @@ def trees():
     for transform in ("NONE", "SOFTMAX"):
         options = {"classlabels_strings": list("abc"), "base_values": numbers(3)}
         yield ml(classifier, x, **forest("class", range(3)), post_transform=transform, **options)
-    # As random forests and gradient boosting are converted.
-    yield ml(classifier, x, **forest("class", [0], positive=True), **two)
+    # As gradient boosting is converted.
     yield ml(classifier, x, **forest("class", [0]), post_transform="LOGISTIC", **two)
     yield ml(
         classifier, x, **forest("class", [0]), post_transform="LOGISTIC", base_values=[0.4], **two
@@ -183,6 +183,20 @@ def test_agrees_with_onnx_runtime(cli, tmp_path, node):
     feeds = write_model([node], tmp_path)
     cli(*run_arguments(tmp_path))
     check_against_onnx_runtime(tmp_path, feeds)
+
+
+def test_a_random_forest_of_two_classes_gives_probabilities(cli, tmp_path):
+    """ONNX Runtime 1.26 alone takes its score for a margin, so the oracle is its regressor."""
+    reseed()
+    x, model = np.round(real(40, 4)), forest("target", [0], positive=True)
+    feeds = write_model([ml("TreeEnsembleRegressor", x, n_targets=1, **model)], tmp_path)
+    (second,) = open_session(tmp_path / "model.onnx").run(None, feeds)
+    model = {name.replace("target", "class"): value for name, value in model.items()}
+    write_model([ml("TreeEnsembleClassifier", x, classlabels_int64s=[3, 8], **model)], tmp_path)
+    cli(*run_arguments(tmp_path))
+    labels, scores = np.load(tmp_path / "results.npz").values()
+    np.testing.assert_allclose(scores, np.hstack([1 - second, second]), atol=1e-6)
+    np.testing.assert_array_equal(labels, np.where(second[:, 0] > 0.5, 8, 3))
 
 
 def test_a_tree_with_a_cycle_is_refused(cli, tmp_path):

@@ -72,7 +72,7 @@ def test_follows_the_specification(cli, tmp_path, node, want):
     assert mismatch(want, np.load(tmp_path / "results.npz")["out0_0"], 2e-5) is None
 
 
-@pytest.mark.parametrize(("op", "opset"), [("Neg", 30), ("CenterCropPad", 29)])
+@pytest.mark.parametrize(("op", "opset"), [("Neg", 30), ("HannWindow", 29)])
 def test_refuses_an_opset_that_may_have_changed_the_operator(cli, tmp_path, op, opset):
-    write_model([call(op, real(2), opset=opset)], tmp_path)
+    write_model([call(op, np.array(4), opset=opset)], tmp_path)
     assert f"no kernel for {op} (opset {opset}" in cli(*run_arguments(tmp_path), status=2).stderr

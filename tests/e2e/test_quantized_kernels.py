@@ -99,16 +99,6 @@ def recurrent():
 
 def blocks():
     sizes = {"K": 40, "N": 5, "block_size": 16}
-    order = int32(RANDOM.integers(0, 3, 48))
-    yield ms(
-        "MatMulNBits",
-        real(3, 48),
-        codes(5, 3, 8),
-        scales(15),
-        codes(10),
-        order,
-        **sizes | {"K": 48},
-    )
     for kind in (0, 1):
         yield ms("MatMulBnb4", real(3, 40), codes(100), scales(13), quant_type=kind, **sizes)
 
@@ -168,9 +158,9 @@ def test_gives_the_same_codes_but_for_ties(cli, tmp_path, node):
 
 def tables():
     for bits in (4, 8):
-        stored = codes(9, 48 * bits // 8)
-        yield stored, scales(9, 3), None, {"bits": bits}
-        yield stored, scales(9, 3), codes(9, 3 if bits == 8 else 2), {"bits": bits}
+        stored = codes(9, 64 * bits // 8)
+        yield stored, scales(9, 4), None, {"bits": bits}
+        yield stored, scales(9, 4), codes(9, bits // 2), {"bits": bits}
     for dtype in (ml_dtypes.int4, ml_dtypes.uint4):
         stored, zeros = codes(9, 40).astype(dtype), codes(9, 3).astype(dtype)
         yield stored, scales(9, 3).astype(np.float16), None, {}
@@ -201,7 +191,7 @@ def test_shapes_are_proved_and_the_model_is_verified(cli, tmp_path):
         element = helper.np_dtype_to_tensor_dtype(result.dtype)
         port.CopyFrom(helper.make_tensor_value_info(port.name, element, [None] * result.ndim))
     onnx.save(model, tmp_path / "model.onnx")
-    shapes = [f"{name}:{','.join(map(str, x.shape))}" for name, x in feeds.items()]
+    shapes = [f"{name}:{','.join(map(str, x.shape))}" for name, x in feeds.items() if x.ndim]
     checks = ("--require", "verified", "--inputs", tmp_path / "feeds.npz")
     cli(tmp_path / "model.onnx", "-o", tmp_path / "out.onnx", *checks, "--input-shape", *shapes)
     for port, result in zip(onnx.load(tmp_path / "out.onnx").graph.output, results, strict=True):

@@ -22,9 +22,7 @@ class BlockQuantized {
             "block_size must be a power of two, 16 or more");
     blocks_ = divide_up(depth, block_);
     require_dims(call.input(1), {columns, blocks_, block_ * bits_ / 8}, "B");
-    if (call.has_input(4)) block_of_row_ = ints_input(call, 4);
-    require(!call.has_input(4) || std::ssize(block_of_row_) >= depth, "g_idx must have K entries");
-    for (int64_t& block : block_of_row_) block = checked_index(block, blocks_);
+    if (call.has_input(4)) fail<Unsupported>("the input g_idx is not supported");
     codes_ = elements<uint8_t>(call.input(1));
     require(call.input(2).size() == columns * blocks_, "scales must hold one value for each block");
     scales_ = elements<float>(call.input(2));
@@ -39,14 +37,6 @@ class BlockQuantized {
 
   void dequantize(int64_t column, float* values) const {
     const uint8_t* const codes = codes_ + column * blocks_ * block_ * bits_ / 8;
-    if (!block_of_row_.empty()) {
-      for (int64_t k = 0; k < depth; ++k) {
-        const int64_t block = block_of_row_[k];
-        values[k] =
-            (code(codes, k) - zero_point(column, block)) * scales_[column * blocks_ + block];
-      }
-      return;
-    }
     for (int64_t block = 0; block < blocks_; ++block) {
       const float scale = scales_[column * blocks_ + block];
       const float zero = zero_point(column, block);
@@ -74,8 +64,6 @@ class BlockQuantized {
   int64_t bits_;
   int64_t block_;
   int64_t blocks_ = 0;
-  /// Empty if each block is a run of adjacent rows.
-  Ints block_of_row_;
   const uint8_t* codes_ = nullptr;
   const float* scales_ = nullptr;
   const uint8_t* packed_zeros_ = nullptr;

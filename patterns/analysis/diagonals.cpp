@@ -111,24 +111,13 @@ double element_of(const Node& node, std::span<const double> x) {
   return node.is("Min") ? std::ranges::min(x) : std::ranges::max(x);
 }
 
-/// The edges of all operands in one ascending list, if their order can be proved.
-std::optional<Dims> merged_edges(const std::vector<Diagonals>& operands) {
+Result combined(const Node& node, const std::vector<Diagonals>& operands) {
   Dims edges;
   for (const Diagonals& operand : operands) {
-    for (const Dim& edge : operand.edges) {
-      const auto next =
-          std::ranges::find_if(edges, [&](const Dim& e) { return provably_le(edge, e); });
-      if (next != edges.begin() && !provably_le(next[-1], edge)) return std::nullopt;
-      if (next == edges.end() || *next != edge) edges.insert(next, edge);
-    }
+    if (!merge_edges(edges, operand.edges)) return std::nullopt;
   }
-  return edges;
-}
-
-Result combined(const Node& node, const std::vector<Diagonals>& operands) {
-  const std::optional<Dims> edges = merged_edges(operands);
   const DType type = node.output()->dtype;
-  if (!edges || !is_plain_number(type)) return std::nullopt;
+  if (!is_plain_number(type)) return std::nullopt;
   std::vector<size_t> bands(operands.size());
   const auto current = [&] {
     std::vector<double> x;
@@ -136,7 +125,7 @@ Result combined(const Node& node, const std::vector<Diagonals>& operands) {
     return rounded_to(type, element_of(node, x));
   };
   Diagonals result = uniform(current());
-  for (const Dim& edge : *edges) {
+  for (const Dim& edge : edges) {
     for (size_t i = 0; i < operands.size(); ++i)
       bands[i] += bands[i] < operands[i].edges.size() && operands[i].edges[bands[i]] == edge;
     append(result, edge, current());
@@ -222,5 +211,15 @@ class Prover {
 }  // namespace
 
 Result diagonals_of(const Value& value) { return Prover().of(&value); }
+
+bool merge_edges(Dims& edges, const Dims& more) {
+  for (const Dim& edge : more) {
+    const auto next =
+        std::ranges::find_if(edges, [&](const Dim& e) { return provably_le(edge, e); });
+    if (next != edges.begin() && !provably_le(next[-1], edge)) return false;
+    if (next == edges.end() || *next != edge) edges.insert(next, edge);
+  }
+  return true;
+}
 
 }  // namespace onnx_opt

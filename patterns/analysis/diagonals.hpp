@@ -23,4 +23,7 @@ struct Diagonals {
 /// Proves the form of `value` from the nodes that compute it, however they spell it.
 std::optional<Diagonals> diagonals_of(const Value& value);
 
+/// Adds `more` to the ascending `edges`, and says whether their order could be proved.
+bool merge_edges(Dims& edges, const Dims& more);
+
 }  // namespace onnx_opt

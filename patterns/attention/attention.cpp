@@ -2,39 +2,56 @@
 #include "patterns/attention/emitters.hpp"
 #include "patterns/attention/variants.hpp"
 #include "patterns/rules.hpp"
+#include "rewrite/emit.hpp"
+#include "rewrite/emit_view.hpp"
 
 namespace onnx_opt {
 namespace attention {
 namespace {
 
-constexpr int64_t kStandardAttentionOpset = 23;
-
-Outcome emit_for_target(Patch& patch, const Attention& a, const Masking& masking) {
-  if (patch.target() == Target::Onnx) {
-    if (patch.opset() >= kStandardAttentionOpset) return emit_standard(patch, a, masking);
-    return decline("needs-opset-23", "opset {} has no Attention operator", patch.opset())
-        .advise("pass --opset 23, or use --target onnxruntime");
-  }
-  for (const Dim& size : {a.batch, a.query_length, a.cache ? Dim(1) : a.key_length})
-    patch.assume_positive(size, "fused attention");
-  return emit_contrib(patch, a, masking);
+/// Of the fused operators, only GroupQueryAttention has a soft cap that comes before the mask.
+Context emit_soft_capped(Patch& patch, const Attention& a, const Masking& masking) {
+  const Target& target = patch.target();
+  if (!target.has(kGrouped, a.type) || !target.allows("grouped-attention-softcap"))
+    throw Declined(decline("soft-cap", "{} has no attention with a soft cap", target.name())
+                       .advise("add --target onnxruntime-cpu:1.20, or what else you run"));
+  if (auto context = emit_grouped_query(patch, a, masking, 1, emit_unfused)) return *context;
+  throw Declined(decline("soft-cap", "only a causal mask can be fused together with a soft cap"));
 }
 
-Outcome fuse(const Match& m, Patch& patch) {
-  OrDecline<SoftmaxBlock> block = find_softmax_block(m.root());
-  if (const auto* outcome = std::get_if<Outcome>(&block)) return *outcome;
-  const OrDecline<Attention> described = describe(std::get<SoftmaxBlock>(std::move(block)));
-  if (const auto* outcome = std::get_if<Outcome>(&described)) return *outcome;
-  const auto& a = std::get<Attention>(described);
-  const OrDecline<Masking> found = find_masking(a);
-  if (const auto* outcome = std::get_if<Outcome>(&found)) return *outcome;
-  const auto& masking = std::get<Masking>(found);
+Context emit_block(Patch& patch, const Attention& a, const Masking& masking) {
+  if (masking.cap != 0) return emit_soft_capped(patch, a, masking);
+  const Emitter fused = patch.target().prefers("contrib-attention") ? emit_contrib : emit_standard;
+  return masking.needs_check() ? emit_checked(patch, a, masking, fused) : fused(patch, a, masking);
+}
+
+/// Replaces the block's result, and the Reshapes and Transposes after it.
+Outcome replace_context(Patch& patch, const Attention& a, const Context& context) {
+  const Value& old = *a.block.context.node->output();
+  const Layout oriented =
+      a.block.context_swapped ? context.by_head.transposed({0, 1, 3, 2}) : context.by_head;
+  const std::optional<Layout> layout = oriented.reshaped(*old.shape);
+  if (!layout) return decline("heads-unaligned", "'{}' does not line up with the heads", old.name);
+  const Rearranged end = follow_layout(old, *layout);
+  const Value* result =
+      emit_scaled(patch, emit_cast(patch, context.value, old.dtype), a.block.context.scale);
+  return patch.replace(end.value, emit_layout(patch, result, end.layout));
+}
+
+Outcome fuse(const Node& softmax, Patch& patch) {
+  if (softmax.graph().name == kUnfusedBranch) return no_match();
+  std::optional<SoftmaxBlock> block = find_softmax_block(softmax);
+  if (!block) return no_match();
+  Attention a = describe(std::move(*block));
+  const Masking masking = find_masking(a);
 
   if (is_vae_attention(a, masking)) patch.count_as("vae-attention");
   if (is_gpt_attention(a, masking)) patch.count_as("gpt-attention");
-  if (!masking.assumption.empty()) patch.assume(masking.assumption);
   if (a.value.dims[2] != a.key_length) patch.assume(kMaskWithinKeys);
-  return emit_for_target(patch, a, masking);
+  if (!masking.key_steps.empty()) a.cache.reset();
+  a.takes_projections = masking.row_steps.empty() && masking.key_steps.empty() && !a.needs_casts();
+  patch.known_to_pay();
+  return replace_context(patch, a, emit_block(patch, a, masking));
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 #include "ir/operands.hpp"
 #include "ops/traits.hpp"
-#include "rewrite/rule.hpp"
+#include "rewrite/outcome.hpp"
 
 namespace onnx_opt::attention {
 namespace {
@@ -128,34 +128,33 @@ DType widest_type(const Attention& a) {
   return std::ranges::max(values, {}, [](const Value* v) { return bit_width(v->dtype); })->dtype;
 }
 
-std::optional<Outcome> read_sizes(Attention& a) {
+void read_sizes(Attention& a) {
   const auto head_size = a.query.dims.back().constant(),
              value_size = a.value.dims.back().constant();
   if (!head_size || !value_size)
-    return decline("head-size-unknown", "the size of a head is not a constant")
-        .advise("fix the feature axis with --input-shape or --dim");
+    throw Declined(decline("head-size-unknown", "the size of a head is not a constant")
+                       .advise("fix the feature axis with --input-shape or --dim"));
   a.head_size = *head_size;
   a.value_head_size = *value_size;
   a.query_length = a.query.dims.end()[-2];
   a.key_length = a.key.dims.end()[-2];
 
   a.has_batch_axis = has_batch_axis(a.block);
-  if (a.block.widened && !a.has_batch_axis) return widened(*a.block.widened);
+  if (a.block.widened && !a.has_batch_axis) throw Declined(widened(*a.block.widened));
   Dims leading = leading_axes(*a.block.path.front());
   if (a.has_batch_axis && !leading[0].is_constant())
     leading[0] = a.block.context.node->output()->dim(0);
   const Dim matrices = product(leading);
   const Dims& context = *a.block.context.node->output()->shape;
   if (product(context) == 0 || a.key_length * a.head_size == 0)
-    return decline("empty", "the block has no elements");
+    throw Declined(decline("empty", "the block has no elements"));
   if (product(leading_axes(*a.block.context.node->output())) != matrices ||
       product(context) != matrices * a.query_length * a.value_head_size)
-    return decline("values-widen", "the values have batch axes that the scores do not have")
-        .advise("expand the queries and keys to the batch of the values");
+    throw Declined(decline("values-widen", "the values have batch axes that the scores do not have")
+                       .advise("expand the queries and keys to the batch of the values"));
   a.heads = count_heads(a);
   if (!exact_div(matrices, a.heads)) a.heads = 1;
   a.batch = *exact_div(matrices, a.heads);
-  return std::nullopt;
 }
 
 }  // namespace
@@ -182,7 +181,7 @@ View Operand::view(bool through_scales) const {
   return far ? *far : traced({.max_nodes = 0}).value();
 }
 
-OrDecline<Attention> describe(SoftmaxBlock block) {
+Attention describe(SoftmaxBlock block) {
   Attention a{.block = std::move(block)};
   const Product &scores = a.block.scores, &context = a.block.context;
   a.query = operand_of(scores.a, scores.transpose_a, scores);
@@ -195,13 +194,14 @@ OrDecline<Attention> describe(SoftmaxBlock block) {
       return operand->traced({.max_nodes = 0}).has_value();
     });
   };
-  Outcome unproved = decline("batch-unproved",
-                             "the batch axes of queries, keys and values may or may not broadcast")
-                         .advise("give axes of equal size the same name in the model's inputs");
-  if (scores.node->output()->rank() == 3 && !broadcasts_provably()) return unproved;
-  if (auto outcome = read_sizes(a)) return *outcome;
+  const Outcome unproved =
+      decline("batch-unproved",
+              "the batch axes of queries, keys and values may or may not broadcast")
+          .advise("give axes of equal size the same name in the model's inputs");
+  if (scores.node->output()->rank() == 3 && !broadcasts_provably()) throw Declined(unproved);
+  read_sizes(a);
   for (Operand* operand : {&a.query, &a.key, &a.value}) split_batch_and_heads(a, *operand);
-  if (!broadcasts_provably()) return unproved;
+  if (!broadcasts_provably()) throw Declined(unproved);
 
   a.type = widest_type(a);
   find_groups(a);

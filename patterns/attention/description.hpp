@@ -52,12 +52,22 @@ struct Attention {
   /// The widest type among the operands and the masks, in which the fused operator computes.
   DType type = DType::Float;
 
+  /// Whether a fused operator may read the projections' inputs in place of the operands.
+  bool takes_projections = true;
+
   int64_t key_heads() const { return heads / group; }
+  Dims context_dims() const { return {batch, heads, query_length, value_head_size}; }
+  /// A size that is 0 if there are no queries or no keys.
+  Dim zero_if_empty() const {
+    const bool queries_suffice = cache || query_length == key_length;
+    return batch * query_length * (queries_suffice ? 1 : key_length);
+  }
   bool needs_casts() const {
     return query.value->dtype != type || key.value->dtype != type || value.value->dtype != type;
   }
 };
 
-OrDecline<Attention> describe(SoftmaxBlock block);
+/// Throws Declined if the operands do not line up.
+Attention describe(SoftmaxBlock block);
 
 }  // namespace onnx_opt::attention

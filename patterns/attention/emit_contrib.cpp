@@ -2,28 +2,22 @@
 
 #include <algorithm>
 
+#include "patterns/analysis/assumptions.hpp"
 #include "patterns/attention/emitters.hpp"
 #include "patterns/attention/projection.hpp"
 #include "patterns/attention/variants.hpp"
+#include "rewrite/emit_control.hpp"
 #include "rewrite/emit_view.hpp"
-#include "rewrite/rule.hpp"
 
 namespace onnx_opt::attention {
 namespace {
-
-constexpr std::string_view kPacked = "com.microsoft.Attention";
-constexpr std::string_view kMultiHead = "com.microsoft.MultiHeadAttention";
 
 // MultiHeadAttention without a mask takes a tiled path, which gains on many keys and small heads
 // and loses on large heads.
 constexpr int64_t kMaxTiledHeadSize = 128;
 constexpr int64_t kMinTiledKeys = 256;
-
-Attributes attributes_for(int64_t heads, double scale, bool unidirectional) {
-  Attributes attributes{{"num_heads", heads}, {"scale", static_cast<float>(scale)}};
-  if (unidirectional) attributes.push_back({"unidirectional", int64_t{1}});
-  return attributes;
-}
+// Where chunks of queries are the alternative, GroupQueryAttention only gains on long prompts.
+constexpr int64_t kMinGroupedQueries = 512;
 
 bool gains_from_tiling(const Attention& a, const Masking& masking) {
   return masking.bias_steps.empty() && a.head_size <= kMaxTiledHeadSize &&
@@ -36,24 +30,37 @@ bool read_same_rows(const Projections& parts) {
   });
 }
 
-/// One node for the projections and the attention.
-Outcome emit_packed(Patch& patch, const Attention& a, const Masking& masking,
+bool is_unidirectional(const Patch& patch, const Attention& a, const Masking& masking) {
+  return masking.is_causal && a.group == 1 && (a.cache || a.query_length == a.key_length) &&
+         patch.target().allows("unidirectional");
+}
+
+/// Null if there is none, or if `attributes` can say it.
+const Value* emit_mask_or_attribute(Patch& patch, const Attention& a, const Masking& masking,
+                                    Attributes& attributes) {
+  if (masking.bias_steps.empty()) return nullptr;
+  if (!is_unidirectional(patch, a, masking))
+    return emit_capped(patch, emit_mask(patch, a, masking.bias_steps));
+  assume_moderate_scores(patch, a.type);
+  attributes.push_back({"unidirectional", int64_t{1}});
+  return nullptr;
+}
+
+/// One node for the projections and the attention. It runs on empty inputs too.
+Context emit_packed(Patch& patch, const Attention& a, const Masking& masking,
                     const Projections& parts) {
-  const double scale = masking.scale * parts[0].rows.scale * parts[1].rows.scale;
-  if (auto outcome = scale_objection(scale)) return *outcome;
-  Attributes attributes = attributes_for(a.heads, scale, masking.is_causal);
+  Attributes attributes =
+      multi_head_attributes(a, masking.scale * parts[0].rows.scale * parts[1].rows.scale);
   if (a.value_head_size != a.head_size) {
     const int64_t width = a.heads * a.head_size;
     attributes.push_back({"qkv_hidden_sizes", Ints{width, width, a.heads * a.value_head_size}});
   }
   // The bias is optional in the schema, but the kernel crashes without one.
-  const Inputs inputs{emit_operand(patch, a, parts[0].rows, parts[0].rows.layout),
-                      emit_weight(patch, parts),
-                      emit_projection_bias(patch, parts),
-                      nullptr,
-                      nullptr,
-                      masking.is_causal ? nullptr : emit_bias(patch, a, masking, false)};
-  return replace_context(patch, a, patch.add(kPacked, inputs, attributes), merged_result_layout(a));
+  Inputs inputs{emit_operand(patch, a, parts[0].rows, parts[0].rows.layout),
+                emit_weight(patch, parts), emit_projection_bias(patch, parts)};
+  if (const Value* mask = emit_mask_or_attribute(patch, a, masking, attributes))
+    inputs.insert(inputs.end(), {nullptr, nullptr, emit_bias(patch, a, mask, a.query_length)});
+  return context_of_grouped_rows(a, patch.add(kPacked, inputs, attributes));
 }
 
 /// Whether to compute the operands by new products, with their biases left to the fused operator.
@@ -72,95 +79,75 @@ Inputs emit_projected(Patch& patch, const Attention& a, const Projections& parts
     const Value* rows = emit_operand(patch, a, part.rows, part.rows.layout);
     inputs.push_back(patch.add("MatMul", {rows, emit_weight(patch, {&part, 1})}));
   }
-  const bool has_bias = std::ranges::any_of(parts, [](const Projection& p) { return p.bias; });
-  inputs.push_back(has_bias ? emit_projection_bias(patch, parts) : nullptr);
+  if (std::ranges::any_of(parts, [](const Projection& part) { return part.bias; }))
+    inputs.push_back(emit_projection_bias(patch, parts));
   return inputs;
 }
 
-/// Keys and values may come with their heads on an axis, unless a cache is to be joined to them or
-/// their heads differ in size.
-Inputs emit_rearranged(Patch& patch, const Attention& a, const Sources& sources,
-                       const Layout& query, bool joins_cache) {
-  int saved_by_merging = 0;
-  for (const View* view : {&sources.key, &sources.value})
-    saved_by_merging += layout_cost(*view->source, view->layout) -
-                        layout_cost(*view->source, heads_merged(view->layout));
-  const bool merged = joins_cache || a.value_head_size != a.head_size || saved_by_merging >= 0;
-  Inputs inputs{emit_operand(patch, a, sources.query, query)};
-  for (const View* view : {&sources.key, &sources.value})
-    inputs.push_back(
-        emit_operand(patch, a, *view, merged ? heads_merged(view->layout) : view->layout));
-  inputs.push_back(nullptr);
-  return inputs;
-}
-
-/// The query heads that share their keys become more rows of one head, so nothing is repeated.
-Outcome emit_grouped(Patch& patch, const Attention& a, const Masking& masking) {
-  const Sources sources = emit_sources(patch, a, masking, false);
-  if (auto outcome = scale_objection(sources.scale)) return *outcome;
-  const Dim rows = a.query_length * a.group;
-  const Layout& by_query_head = sources.query.layout;
-  const auto query =
-      by_query_head.reshaped({by_query_head.dims().front(), a.key_heads(), rows, a.head_size});
-  if (!query) return decline("heads-unaligned", "the query heads do not fall into groups");
-
-  Inputs inputs = emit_rearranged(patch, a, sources, heads_merged(*query), false);
-  inputs.insert(inputs.end(), {nullptr, emit_bias(patch, a, masking, true)});
-  const Value* fused =
-      patch.add(kMultiHead, inputs, attributes_for(a.key_heads(), sources.scale, false));
-  const auto by_head = heads_split({a.batch, a.key_heads(), rows, a.value_head_size})
-                           .reshaped({a.batch, a.heads, a.query_length, a.value_head_size});
-  return replace_context(patch, a, fused, by_head.value());
-}
-
-Outcome emit_multi_head(Patch& patch, const Attention& a, const Masking& masking,
+Context emit_multi_head(Patch& patch, const Attention& a, const Masking& masking,
                         const std::optional<Projections>& parts) {
-  const Sources sources = emit_sources(patch, a, masking, a.cache.has_value());
+  const Sources sources = emit_sources(patch, a, masking);
   const bool projects = parts && is_worth_projecting(*parts, sources);
   const double scale = !projects ? sources.scale
                                  : masking.scale * (*parts)[0].rows.scale *
                                        (a.cache ? a.key.view(true).scale : (*parts)[1].rows.scale);
-  if (auto outcome = scale_objection(scale)) return *outcome;
-  Inputs inputs = projects ? emit_projected(patch, a, *parts)
-                           : emit_rearranged(patch, a, sources, heads_merged(sources.query.layout),
-                                             a.cache.has_value());
-
-  const bool unidirectional = masking.is_causal && (a.cache || a.query_length == a.key_length);
-  inputs.insert(inputs.end(),
-                {nullptr, unidirectional ? nullptr : emit_bias(patch, a, masking, false)});
+  Attributes attributes = multi_head_attributes(a, scale);
+  Inputs inputs =
+      projects ? emit_projected(patch, a, *parts) : emit_multi_head_operands(patch, a, sources);
+  inputs.resize(6);
+  if (const Value* mask = emit_mask_or_attribute(patch, a, masking, attributes)) {
+    inputs[5] = emit_bias(patch, a, emit_refusing_empty(patch, mask, a.batch), a.query_length);
+  } else {
+    const Value*& smallest = inputs[inputs[3] ? 3 : 0];
+    smallest = emit_refusing_empty(patch, smallest, a.zero_if_empty());
+  }
   if (a.cache)
     inputs.insert(inputs.end(), {a.cache->key_concat->input(0), a.cache->value_concat->input(0)});
   // Declaring the present outputs, even unused, turns the tiled path off.
   const bool avoids_tiling = masking.bias_steps.empty() && a.head_size > kMaxTiledHeadSize &&
                              a.head_size == a.value_head_size && inputs[1]->rank() == 3;
   const Node& fused =
-      patch.add_node(kMultiHead, inputs, attributes_for(a.heads, scale, unidirectional),
-                     a.cache || avoids_tiling ? 3 : 1);
-  Outcome outcome = replace_context(patch, a, fused.output(), merged_result_layout(a));
+      emit_multi_head_node(patch, a, inputs, attributes, a.cache || avoids_tiling ? 3 : 1);
   if (a.cache) replace_presents(patch, *a.cache, fused);
-  return outcome;
+  return context_of_grouped_rows(a, fused.output());
+}
+
+Context emit_for_any_feed(Patch& patch, const Attention& a, const Masking& masking) {
+  return (gains_from_linear_form(patch, a, masking) ? emit_linear : emit_single_node)(patch, a,
+                                                                                      masking);
 }
 
 }  // namespace
 
-Outcome emit_contrib(Patch& patch, const Attention& described, const Masking& masking) {
+Context emit_single_node(Patch& patch, const Attention& described, const Masking& masking) {
   Attention a = described;
-  if (a.type != DType::Float && a.type != DType::Float16)
-    return decline("element-type", "ONNX Runtime has no fused attention for {} on the CPU",
-                   dtype_name(a.type))
-        .advise("export in float32 or float16");
-  if (a.group > 1) return emit_grouped(patch, a, masking);
-  // The kernel cannot join a cache whose values have a head size of their own.
-  if (a.value_head_size != a.head_size) a.cache.reset();
+  // The kernel cannot join the cache of grouped heads, or of values with a head size of their own.
+  if (a.group > 1 || a.value_head_size != a.head_size) a.cache.reset();
 
   std::optional<Projections> parts;
-  if (masking.row_steps.empty() && !a.needs_casts())
+  if (a.takes_projections && a.group == 1)
     parts = a.cache ? find_projections(a, a.cache->new_key, a.cache->new_value)
                     : find_projections(a, a.key, a.value);
   const bool can_pack = parts && !a.cache && read_same_rows(*parts);
   if (can_pack && (is_vae_attention(a, masking) || !gains_from_tiling(a, masking)))
     return emit_packed(patch, a, masking, *parts);
   return emit_multi_head(patch, a, masking, parts);
+}
+
+Context emit_contrib(Patch& patch, const Attention& a, const Masking& masking) {
+  const Target& target = patch.target();
+  if (!target.has(kMultiHead, a.type))
+    throw Declined(decline("element-type", "{} has no fused attention for {}", target.name(),
+                           dtype_name(a.type))
+                       .advise("export in float32 or float16"));
+  const bool has_chunks = target.prefers("attention-in-chunks");
+  if (target.prefers("grouped-attention") &&
+      (has_chunks || !is_unidirectional(patch, a, masking))) {
+    const int64_t queries = has_chunks ? kMinGroupedQueries : 1;
+    if (auto context = emit_grouped_query(patch, a, masking, queries, emit_for_any_feed))
+      return *context;
+  }
+  return emit_for_any_feed(patch, a, masking);
 }
 
 }  // namespace onnx_opt::attention

@@ -1,14 +1,14 @@
 #include <cmath>
 #include <limits>
 
-#include "patterns/analysis/interval.hpp"
 #include "patterns/attention/emitters.hpp"
 #include "rewrite/emit_view.hpp"
-#include "rewrite/rule.hpp"
 
 namespace onnx_opt::attention {
 
 namespace {
+
+constexpr int64_t kStandardOpset = 23;
 
 /// Newer releases of ONNX Runtime take the lowest float for -inf, and give a row of it zeros where
 /// the plain graph gives the mean of the values. The next float up hides a key just as well.
@@ -33,21 +33,28 @@ Attention ungrouped(Attention a) {
 
 }  // namespace
 
-Outcome emit_standard(Patch& patch, const Attention& described, const Masking& masking) {
+Context emit_standard(Patch& patch, const Attention& described, const Masking& masking) {
   Attention a = described;
+  if (patch.opset() < kStandardOpset)
+    throw Declined(decline("needs-opset-23", "opset {} has no Attention operator", patch.opset())
+                       .advise("pass --opset 23, or use --target onnxruntime"));
   if (a.type != DType::Float)
-    return decline("element-type", "ONNX Runtime runs the standard Attention far slower in {}",
-                   dtype_name(a.type))
-        .advise("use --target onnxruntime");
+    throw Declined(decline("element-type",
+                           "ONNX Runtime runs the standard Attention far slower in {}",
+                           dtype_name(a.type))
+                       .advise("use --target onnxruntime"));
+  if (!patch.target().allows("standard-attention-past")) a.cache.reset();
   // Runtimes disagree on where the diagonal lies when there are more keys than queries.
   const bool is_causal = masking.is_causal && a.query_length == a.key_length;
-  const Value* bias = is_causal ? nullptr : emit_bias(patch, a, masking, false);
+  const Value* bias = nullptr;
+  if (!is_causal && !masking.bias_steps.empty())
+    bias = emit_full_matrices(patch, emit_mask(patch, a, masking.bias_steps),
+                              {1, 1, a.query_length, a.key_length});
   // ONNX Runtime 1.24 refuses a mask for each query head beside fewer heads of keys.
   if (a.group > 1 && bias && bias->dim(1) != 1) a = ungrouped(a);
 
-  const Sources sources = emit_sources(patch, a, masking, a.cache.has_value());
-  if (auto outcome = scale_objection(sources.scale)) return *outcome;
-  if (sources.scale < 0) return decline("scale-out-of-range", "the scale is negative");
+  const Sources sources = emit_sources(patch, a, masking);
+  if (sources.scale < 0) throw Declined(decline("scale-out-of-range", "the scale is negative"));
 
   // All three operands and the result have their heads either merged or on an axis of their own.
   const std::array views{&sources.query, &sources.key, &sources.value};
@@ -61,7 +68,7 @@ Outcome emit_standard(Patch& patch, const Attention& described, const Masking& m
   for (const View* view : views)
     inputs.push_back(
         emit_operand(patch, a, *view, merged ? heads_merged(view->layout) : view->layout));
-  Attributes attributes{{"scale", static_cast<float>(sources.scale)}};
+  Attributes attributes{{"scale", scale_attribute(sources.scale)}};
   if (merged)
     attributes.insert(attributes.end(),
                       {{"q_num_heads", a.heads}, {"kv_num_heads", a.key_heads()}});
@@ -71,12 +78,8 @@ Outcome emit_standard(Patch& patch, const Attention& described, const Masking& m
     inputs.insert(inputs.end(), {a.cache->key_concat->input(0), a.cache->value_concat->input(0)});
 
   const Node& fused = patch.add_node("Attention", inputs, attributes, a.cache ? 3 : 1);
-  const Layout by_head = merged
-                             ? merged_result_layout(a)
-                             : Layout::dense({a.batch, a.heads, a.query_length, a.value_head_size});
-  Outcome outcome = replace_context(patch, a, fused.output(), by_head);
   if (a.cache) replace_presents(patch, *a.cache, fused);
-  return outcome;
+  return {fused.output(), merged ? heads_split(a.context_dims()) : Layout::dense(a.context_dims())};
 }
 
 }  // namespace onnx_opt::attention

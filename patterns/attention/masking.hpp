@@ -3,31 +3,40 @@
 // A fused operator computes softmax(scale * Q K' + bias) V. This brings whatever else the graph
 // does to the scores into that form.
 
+#include <optional>
+#include <vector>
+
+#include "patterns/analysis/interval.hpp"
 #include "patterns/attention/description.hpp"
 
 namespace onnx_opt::attention {
 
+using Steps = std::vector<ScoreStep>;
+
 struct Masking {
   /// Of the scores, without the scales found on the way to the queries and keys.
   double scale = 1;
+  /// If not 0, the scaled scores s become `cap * tanh(s / cap)` before the bias is added.
+  double cap = 0;
   /// The steps that make up the bias, with the scales that follow them. Empty if there is no bias.
-  std::vector<ScoreStep> bias_steps;
-  /// Steps that multiply each row of queries instead; see emit_row_factor().
-  std::vector<ScoreStep> row_steps;
+  Steps bias_steps;
+  /// Steps that multiply whole rows or columns of scores, and so may multiply queries or keys.
+  Steps row_steps, key_steps;
+  /// Steps whose effect differs from the bias where they lower a score. That does no harm on a feed
+  /// where those keys get no weight either way.
+  Steps inexact_steps;
+  /// What the masked scores are clamped to, which is left out on the same condition.
+  double floor = -kInfinity;
   /// Whether the bias hides exactly the keys after each query's own position, and does nothing
   /// else.
   bool is_causal = false;
-  /// What this form takes for granted, if anything.
-  std::string assumption;
+  /// The edges of the bias, if it falls into bands; see patterns/analysis/bands.hpp.
+  std::optional<Dims> edges;
+
+  bool needs_check() const { return !inexact_steps.empty() || floor != -kInfinity; }
 };
 
-OrDecline<Masking> find_masking(const Attention& a);
-
-/// [batch or 1, heads or 1, queries, keys]. With `rows_of_groups`, the heads of each group follow
-/// each other along the queries: [batch or 1, key heads or 1, group * queries, keys].
-const Value* emit_bias(Patch& patch, const Attention& a, const Masking& masking,
-                       bool rows_of_groups);
-/// What to multiply [batch, heads, queries, head size] by.
-const Value* emit_row_factor(Patch& patch, const Attention& a, const Masking& masking);
+/// Throws Declined if there is no such form.
+Masking find_masking(const Attention& a);
 
 }  // namespace onnx_opt::attention

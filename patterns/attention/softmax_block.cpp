@@ -4,7 +4,7 @@
 
 #include "patterns/analysis/interval.hpp"
 #include "patterns/analysis/nodes.hpp"
-#include "rewrite/rule.hpp"
+#include "rewrite/outcome.hpp"
 #include "shape/view.hpp"
 
 namespace onnx_opt::attention {
@@ -75,25 +75,27 @@ std::vector<const Value*> path_to_product(const Value& probabilities) {
   return {};
 }
 
-std::optional<Outcome> path_objection(std::span<const Value* const> path, const Node& softmax) {
+void check_path(std::span<const Value* const> path, const Node& softmax) {
   for (const Value* value : path) {
     if (produced_by(value, kQuantization | Trait::ReadsQuantized))
-      return decline("quantized", "'{}' is quantized, which no fused attention reproduces",
-                     value->name)
-          .advise("leave the two attention products out of quantization, or optimize first");
+      throw Declined(
+          decline("quantized", "'{}' is quantized, which no fused attention reproduces",
+                  value->name)
+              .advise("leave the two attention products out of quantization, or optimize first"));
   }
   for (const Value* value : path) {
     if (!value->shape)
-      return decline("shape-unknown", "the rank of '{}' is not known", value->name)
-          .advise("declare the shapes of the model's inputs, or fix them with --input-shape");
+      throw Declined(
+          decline("shape-unknown", "the rank of '{}' is not known", value->name)
+              .advise("declare the shapes of the model's inputs, or fix them with --input-shape"));
     if (&value->graph() != &softmax.graph())
-      return decline("other-graph", "'{}' is computed in another graph", value->name)
-          .advise("keep both products inside the branch or the loop");
+      throw Declined(decline("other-graph", "'{}' is computed in another graph", value->name)
+                         .advise("keep both products inside the branch or the loop"));
     if (value != path.back() && !value->only_reader())
-      return decline("read-elsewhere", "'{}' is also read outside the block", value->name)
-          .advise("export the model without its attention weights or scores as outputs");
+      throw Declined(
+          decline("read-elsewhere", "'{}' is also read outside the block", value->name)
+              .advise("export the model without its attention weights or scores as outputs"));
   }
-  return std::nullopt;
 }
 
 /// Whether `node` only moves the scores, each row staying whole. It may flip `swapped`.
@@ -118,6 +120,7 @@ std::optional<ScoreStep> step_of(const Node& node, const Value& scores) {
     const auto fill = interval_of(*node.input(keep_when ? 2 : 1)).only_value();
     return fill ? std::optional(ScoreStep{Select, node.input(0), *fill, keep_when}) : std::nullopt;
   }
+  if (node.is("Tanh")) return ScoreStep{.kind = Tanh};
   if (node.inputs().size() != 2) return std::nullopt;
   const bool is_first = node.input(0) == &scores;
   const Value* other = node.input(is_first ? 1 : 0);
@@ -150,7 +153,7 @@ Outcome not_linear(const Node& node, std::string_view what) {
 }
 
 /// Walks from the Softmax back to the first product.
-std::optional<Outcome> read_scores(SoftmaxBlock& block, bool swapped) {
+void read_scores(SoftmaxBlock& block, bool swapped) {
   Dim keys = block.path.back()->dim(swapped ? -2 : -1);
   const auto has_whole_rows = [&](const Value& scores) {
     return scores.rank() >= 2 && scores.dim(swapped ? -2 : -1) == keys;
@@ -164,9 +167,10 @@ std::optional<Outcome> read_scores(SoftmaxBlock& block, bool swapped) {
     if (node.input(0) == &before && whole_rows && keeps_rows(node, swapped)) continue;
     std::optional<ScoreStep> step = step_of(node, before);
     if (!step || (step->operand && !step->operand->shape) || (!whole_rows && !is_linear(*step)))
-      return not_linear(node, "scores");
+      throw Declined(not_linear(node, "scores"));
     if (product(*before.shape) != product(*after.shape)) {
-      if (swapped || !whole_rows || !widens_batch_or_keys(before, after)) return widened(after);
+      if (swapped || !whole_rows || !widens_batch_or_keys(before, after))
+        throw Declined(widened(after));
       keys = before.dim(-1);
       block.widened = &after;
     }
@@ -175,7 +179,7 @@ std::optional<Outcome> read_scores(SoftmaxBlock& block, bool swapped) {
     block.steps.push_back(*step);
   }
   if (!has_whole_rows(*block.path.front()))
-    return decline("softmax-axis", "the Softmax does not normalize over the keys alone");
+    throw Declined(decline("softmax-axis", "the Softmax does not normalize over the keys alone"));
   if (block.scores.addend) {
     block.steps.push_back({.kind = ScoreStep::Kind::Add,
                            .operand = block.scores.addend,
@@ -184,23 +188,21 @@ std::optional<Outcome> read_scores(SoftmaxBlock& block, bool swapped) {
   }
   std::ranges::reverse(block.steps);
   block.scores_swapped = swapped;
-  return std::nullopt;
 }
 
-std::optional<Outcome> read_probabilities(SoftmaxBlock& block, std::span<const Value* const> path,
-                                          bool swapped) {
+void read_probabilities(SoftmaxBlock& block, std::span<const Value* const> path, bool swapped) {
   for (const Value* value : path.subspan(1, path.size() - 2)) {
     if (!keeps_rows(*value->producer(), swapped))
-      return not_linear(*value->producer(), "probabilities");
+      throw Declined(not_linear(*value->producer(), "probabilities"));
   }
   const Product& context = block.context;
   const Value* probabilities = path[path.size() - 2];
   block.context_swapped = context.b == probabilities;
   const bool transposed = block.context_swapped ? context.transpose_b : context.transpose_a;
   if ((swapped != transposed) != block.context_swapped || context.addend)
-    return decline("softmax-axis", "'{}' does not sum over the axis that the Softmax normalizes",
-                   context.node->label());
-  return std::nullopt;
+    throw Declined(decline("softmax-axis",
+                           "'{}' does not sum over the axis that the Softmax normalizes",
+                           context.node->label()));
 }
 
 }  // namespace
@@ -211,30 +213,31 @@ Outcome widened(const Value& scores) {
       .advise("give axes of equal size the same name in the model's inputs");
 }
 
-OrDecline<SoftmaxBlock> find_softmax_block(const Node& softmax) {
+std::optional<SoftmaxBlock> find_softmax_block(const Node& softmax) {
   const std::vector<const Value*> before = path_from_product(*softmax.input(0));
   const std::vector<const Value*> after =
       before.empty() ? before : path_to_product(*softmax.output());
-  if (after.empty()) return no_match();
+  if (after.empty()) return std::nullopt;
   std::vector<const Value*> whole = before;
   whole.insert(whole.end(), after.begin(), after.end());
-  if (auto outcome = path_objection(whole, softmax)) return *outcome;
+  check_path(whole, softmax);
 
   const auto scores = product_of(before.front()->producer());
   const auto context = product_of(after.back()->producer());
   if (!scores || !context)
-    return decline("not-a-matrix-product", "'{}' is no plain product of matrices",
-                   (scores ? after.back() : before.front())->producer()->label());
+    throw Declined(decline("not-a-matrix-product", "'{}' is no plain product of matrices",
+                           (scores ? after.back() : before.front())->producer()->label()));
   if (scores->b->constant || context->b->constant)
-    return decline("constant-operand", "the keys or the values are weights, not activations");
+    throw Declined(
+        decline("constant-operand", "the keys or the values are weights, not activations"));
 
   const bool swapped = normalizes_columns(softmax);
   if (!swapped && !normalizes_rows(softmax))
-    return decline("softmax-axis", "the Softmax does not normalize over the keys alone");
+    throw Declined(decline("softmax-axis", "the Softmax does not normalize over the keys alone"));
 
   SoftmaxBlock block{.scores = *scores, .path = before, .context = *context};
-  if (auto outcome = read_scores(block, swapped)) return *outcome;
-  if (auto outcome = read_probabilities(block, after, swapped)) return *outcome;
+  read_scores(block, swapped);
+  read_probabilities(block, after, swapped);
   return block;
 }
 

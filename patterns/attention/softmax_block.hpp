@@ -3,16 +3,12 @@
 // The part of attention between its two products: what happens to the scores on their way to the
 // Softmax, and where the probabilities go.
 
-#include <variant>
+#include <optional>
 #include <vector>
 
 #include "patterns/analysis/product.hpp"
 
 namespace onnx_opt::attention {
-
-/// A result, or the rule's outcome that says why there is none.
-template <class T>
-using OrDecline = std::variant<T, Outcome>;
 
 struct ScoreStep {
   enum class Kind {
@@ -26,6 +22,8 @@ struct ScoreStep {
     Select,
     /// max(scores, number)
     Floor,
+    /// tanh(scores)
+    Tanh,
   };
   Kind kind;
   const Value* operand = nullptr;
@@ -55,7 +53,8 @@ struct SoftmaxBlock {
 /// Declines because a mask may have made `scores` larger than the product's result.
 Outcome widened(const Value& scores);
 
-/// NoMatch unless `softmax` stands between two products.
-OrDecline<SoftmaxBlock> find_softmax_block(const Node& softmax);
+/// Absent unless `softmax` stands between two products. Throws Declined if more is done there than
+/// these steps can say.
+std::optional<SoftmaxBlock> find_softmax_block(const Node& softmax);
 
 }  // namespace onnx_opt::attention

@@ -4,6 +4,7 @@
 #include "patterns/analysis/interval.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/rules.hpp"
+#include "rewrite/emit.hpp"
 #include "rewrite/emit_view.hpp"
 
 namespace onnx_opt {
@@ -63,11 +64,14 @@ Outcome rebuild_triangle(const Node& node, Patch& patch) {
   if (private_nodes(node) <= 3) return decline("no-shorter", "'{}' takes few nodes", result.name);
 
   const bool upper = form->values[0] == 0;
-  const Tensor fill = Tensor::scalar(result.dtype, form->values[upper ? 1 : 0]).reshaped({1});
-  const Value* full =
-      patch.add("ConstantOfShape", {emit_sizes(patch, *result.shape)}, {{"value", fill}});
+  const bool needs_cast = result.dtype == DType::Bool && !patch.target().allows("bool-trilu");
+  const Tensor fill =
+      Tensor::scalar(needs_cast ? DType::Float : result.dtype, form->values[upper ? 1 : 0]);
+  const Value* full = patch.add("ConstantOfShape", {emit_sizes(patch, *result.shape)},
+                                {{"value", fill.reshaped({1})}});
   const Value* diagonal = emit_size(patch, form->edges[0] + (upper ? 1 : 0));
-  return patch.replace(&result, patch.add("Trilu", {full, diagonal}, {{"upper", int64_t{upper}}}));
+  const Value* triangle = patch.add("Trilu", {full, diagonal}, {{"upper", int64_t{upper}}});
+  return patch.replace(&result, emit_cast(patch, triangle, result.dtype));
 }
 
 }  // namespace

@@ -87,8 +87,6 @@ View features_by_head(const Value& x, const Operands& operands) {
 Outcome emit_rotation(Patch& patch, const Rotation& rotation, const Value& x,
                       const Operands& operands) {
   const bool is_standard = patch.opset() >= kStandardOpset;
-  if (patch.target() == Target::OnnxRuntime)
-    patch.assume_positive(operands.size(0) * operands.size(2), "fused attention");
   const View view = features_by_head(x, operands);
   const Layout merged = heads_merged(view.layout);
   const bool merges = layout_cost(*view.source, merged) < layout_cost(*view.source, view.layout);

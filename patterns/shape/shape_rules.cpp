@@ -90,15 +90,15 @@ Outcome simplify_reshape(const Match& match, Patch& patch) {
 }
 
 /// Whether `value` goes, after a few changes of type or layout, to a fused operator. Those do not
-/// broadcast their masks and positions.
-bool feeds_fused_operator(const Value& value, int steps = 4) {
+/// broadcast their masks and positions. With `as_mask`, only attention's masks count.
+bool feeds_fused_operator(const Value& value, bool as_mask, int steps = 4) {
   return std::ranges::any_of(value.uses(), [&](const Use& use) {
     const Node& reader = *use.node;
     if (reader.domain == kMicrosoftDomain || has_trait(reader, Trait::Attends | Trait::Rotates))
-      return true;
+      return !as_mask || (has_trait(reader, Trait::Attends) && use.index > 2);
     return steps > 0 &&
            (has_trait(reader, Trait::Casts | Trait::Reshapes) || reader.is("Tile|Concat")) &&
-           feeds_fused_operator(*reader.output(), steps - 1);
+           feeds_fused_operator(*reader.output(), as_mask, steps - 1);
   });
 }
 
@@ -110,7 +110,8 @@ Dims least_target(const Node& expand, const ShapeAnalysis& shapes) {
   const int64_t length = std::ssize(target);
   for (int64_t back = 1; back <= std::min(length, x.rank()); ++back) {
     const Dim& size = x.dim(-back);
-    const bool may_be_one = shapes.equal_only_by_name(size) && feeds_fused_operator(result);
+    const bool may_be_one =
+        !size.is_constant() && feeds_fused_operator(result, !shapes.equal_only_by_name(size));
     if (size == result.dim(-back) && !may_be_one) target[length - back] = 1;
   }
   if (length <= x.rank()) {

@@ -15,6 +15,7 @@
 #include "patterns/analysis/slicing.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
+#include "rewrite/emit_control.hpp"
 #include "rewrite/emit_shape.hpp"
 
 namespace onnx_opt {
@@ -280,7 +281,9 @@ class SelectionMover {
       inputs.push_back(patch_.add("MatMul", {rows, weight}));
       begin += width;
     }
-    inputs.insert(inputs.end(), {packed[2], packed[3], packed[kAttentionBias]});
+    const Value* bias =
+        emit_refusing_empty(patch_, packed[2], packed[0]->dim(0) * packed[0]->dim(1));
+    inputs.insert(inputs.end(), {bias, packed[3], packed[kAttentionBias]});
     while (!inputs.back()) inputs.pop_back();
 
     Attributes attributes = attention.attributes;

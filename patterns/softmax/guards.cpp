@@ -8,6 +8,7 @@
 #include "patterns/analysis/product.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
+#include "rewrite/emit_view.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -102,32 +103,45 @@ Rule nan_guard() {
           op("Where", {op("IsNaN", {probabilities}), number(0), probabilities}), rewrite, kExact};
 }
 
-/// Keys that were hidden before the Softmax have no weight, unless their whole row was. So hiding
-/// them again only zeroes such rows, and that can be done to the product.
-Outcome move_second_mask(const Node& after, const Node& softmax, Patch& patch) {
-  constexpr double kHiding = -1e4;
+/// Whether `softmax` reads scores that `after`'s own mask has replaced with a fill that hides them.
+bool was_hidden_before(const Node& after, const Node& softmax, size_t filled) {
   const Node* before = produced_by(softmax.input(0), "Where");
+  return before && before->input(0) == after.input(0) &&
+         interval_of(*before->input(filled)).high <= hiding_gap(before->output()->dtype) &&
+         is_made_of_products(*before->input(3 - filled));
+}
+
+/// Keys that were hidden before the Softmax have no weight, unless their whole row was. So hiding
+/// them again only zeroes such rows, and that can be done to the product. Any mask that is the same
+/// for all queries can be applied to the values instead.
+Outcome move_second_mask(const Node& after, const Node& softmax, Patch& patch) {
   const size_t filled = after.input(1) == softmax.output() ? 2 : 1;
   const Value& mask = *after.input(0);
-  if (!before || before->input(0) != &mask || !normalizes_rows(softmax) || mask.rank() < 1 ||
+  if (!normalizes_rows(softmax) || mask.rank() < 1 ||
       !same_shape(*after.output(), *softmax.output()))
     return no_match();
-  if (interval_of(*before->input(filled)).high > kHiding)
-    return decline("fill-too-high", "the first mask may leave the hidden keys weight");
-  if (!is_made_of_products(*before->input(3 - filled)))
-    return decline("masks-compete", "an earlier mask may sink the other keys as far as the fill");
   const Node* product = private_reader(*after.output(), "MatMul");
   if (!product || product->input(0) != after.output() || product->input(1)->rank() < 2)
     return decline("no-product", "no product sums over the rows of '{}'", after.output()->name);
-
-  patch.assume(kScoresAboveFill);
   const DType type = product->output()->dtype;
   const Value* visible = emit_cast(patch, filled == 1 ? patch.add("Not", {&mask}) : &mask, type);
-  const Value* has_key =
-      emit_cast(patch, emit_maximum(patch, visible, mask.rank() - 1), DType::Bool);
-  const Value* context = emit_way(patch, {&product, 1}, after.output(), softmax.output());
-  return patch.replace(product->output(),
-                       patch.add("Where", {has_key, context, patch.scalar(type, 0)}));
+
+  if (was_hidden_before(after, softmax, filled)) {
+    assume_moderate_scores(patch, type);
+    const Value* has_key =
+        emit_cast(patch, emit_maximum(patch, visible, mask.rank() - 1), DType::Bool);
+    const Value* context = emit_way(patch, {&product, 1}, after.output(), softmax.output());
+    return patch.replace(product->output(),
+                         patch.add("Where", {has_key, context, patch.scalar(type, 0)}));
+  }
+  Dims column = padded_to(*mask.shape, 2);
+  if (column.end()[-2] != 1)
+    return decline("may-have-weight", "no earlier mask provably hides the keys that '{}' does",
+                   mask.name);
+  std::swap(column.back(), column.end()[-2]);
+  const Value* values =
+      patch.add("Mul", {product->input(1), emit_regrouped(patch, visible, column)});
+  return patch.replace(*product, patch.copy_of(*product, {softmax.output(), values}));
 }
 
 Rule mask_after_softmax() {
@@ -137,7 +151,7 @@ Rule mask_after_softmax() {
   };
   return {
       "mask-after-softmax",
-      "Moves a mask that is applied again after attention's Softmax to its result",
+      "Moves a mask that is applied again after attention's Softmax to its values or its result",
       one_of({op("Where", {any(), number(0), softmax}), op("Where", {any(), softmax, number(0)})}),
       rewrite, kExact};
 }

@@ -141,6 +141,14 @@ constexpr Preference kPreferences[] = {
     // No attention bias, even at the price of other work. Run on the CPU and read for CUDA: any
     // bias rules out flash attention.
     {"attention-without-bias", kOrtCpu | kOrtCuda},
+    // Heads of one size that is a multiple of 8, even if padded. Read: flash attention needs that.
+    {"aligned-attention-heads", kOrtCuda},
+    // A Loop over chunks of queries, for a causal mask. Run: it leaves out the hidden half of the
+    // scores, and is 1.6 to 1.8 times as fast at 1,024 tokens.
+    {"attention-in-chunks", kOrtCpu},
+    // GroupQueryAttention for prompts without padding. Read for CUDA: it reaches flash attention.
+    // Run: the CPU's kernel works in tiles in 1.32.
+    {"grouped-attention", kOrtCpu | kOrtCuda, {1, 32}},
     // Sum and LayerNormalization over SkipLayerNormalization, from 256 features. Run: faster in
     // 1.32, though slower in 1.24.
     {"sum-before-norm", kOrtCpu | kStandardEngines},

@@ -67,6 +67,8 @@ struct Form {
 struct Preference {
   std::string_view name;
   Engines faster_on;
+  /// On the CPU, from which release on.
+  Release cpu_from = kOldestRelease;
 };
 
 /// The first release that loads an opset or an IR version.

@@ -42,11 +42,6 @@ bool is_right(const Form& form, const Profile& profile, Release oldest) {
   return (form.wrong_on & profile.runs_on) == 0 || form.right_from <= oldest;
 }
 
-// The rules that make these forms do not ask yet.
-constexpr std::string_view kNotYetEnforced =
-    "bias-shared-by-heads|bias-shared-by-batch|unidirectional|wide-attention-without-bias|"
-    "standard-attention-past";
-
 }  // namespace
 
 std::string Target::name() const {
@@ -58,9 +53,8 @@ bool Target::has(std::string_view full_op, DType type) const {
   if (full_op.find('.') == std::string_view::npos) return !is_listed(full_op, profile_->lacks);
   const Engines engines = profile_->runs_on;
   const auto row = std::ranges::find(extra_operators(), full_op, &ExtraOperator::full_op);
-  return row != extra_operators().end() && row->since <= oldest_ &&
-         (engines & kStandardEngines) == 0 &&
-         ((engines & kOrtCpu) == 0 || is_among(type, row->cpu)) &&
+  return row != extra_operators().end() && (engines & kStandardEngines) == 0 &&
+         ((engines & kOrtCpu) == 0 || (is_among(type, row->cpu) && row->since <= oldest_)) &&
          ((engines & kOrtCuda) == 0 || is_among(type, row->cuda));
 }
 
@@ -70,7 +64,8 @@ bool Target::allows(std::string_view form) const {
 
 bool Target::prefers(std::string_view preference) const {
   const Preference& row = row_named(preferences(), preference);
-  return ((row.faster_on & profile_->tuned_for) != 0) != ((overruled_ & bit_of(row)) != 0);
+  const Engines faster_on = row.faster_on & (row.cpu_from <= oldest_ ? ~kNowhere : ~kOrtCpu);
+  return ((faster_on & profile_->tuned_for) != 0) != ((overruled_ & bit_of(row)) != 0);
 }
 
 Target Target::preferring(std::string_view preference, bool answer) const {
@@ -91,7 +86,6 @@ std::optional<Objection> Target::objection(const Node& node) const {
   }
   for (const Form& form : forms()) {
     if (!form.is_used_by || is_right(form, *profile_, oldest_) || !form.is_used_by(node)) continue;
-    if (is_listed(form.name, kNotYetEnforced)) continue;
     Objection objection{std::string(form.name),
                         text("{} does not take {}", name(), form.description)};
     if (form.right_from != kNever && (profile_->runs_on & kOrt) != 0) {

@@ -9,7 +9,19 @@ from onnx import TensorProto, helper, numpy_helper
 HEADS, SIZE = 4, 8
 WIDTH = HEADS * SIZE
 END = 2**62
-MASKS = ["none", "padding", "matrix", "per_head", "select", "twice", "multiply", "causal"]
+CAUSAL_MASKS = ["causal", "padded_causal", "summed", "window"]
+MASKS = [
+    "none",
+    "padding",
+    "matrix",
+    "per_head",
+    "select",
+    "twice",
+    "multiply",
+    "megatron",
+    "clamp",
+]
+MASKS += CAUSAL_MASKS
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,7 @@ class Spelling:
     mask: str
     fill: float
     guard: bool
+    cap: float = 0
 
     @staticmethod
     def draw(seed):
@@ -37,7 +50,7 @@ class Spelling:
         mask = pick(MASKS)
         # Where and Add agree on a fill only if it swallows the scores; float16's lowest does not.
         fills = [float(np.finfo(np.float32).min), -np.inf] if dtype is np.float32 else []
-        fill = -1e4 if mask == "multiply" else pick([*fills, -1e4])
+        fill = -1e4 if mask in ("multiply", "megatron", "clamp") else pick([*fills, -1e4])
         return Spelling(
             opset=pick([13, 14, 18, 23]),
             dtype=dtype,
@@ -48,7 +61,7 @@ class Spelling:
             rotary=pick(["none", "none", "halves", "neighbours"]) if memory != "cross" else "none",
             scale=pick(["query", "both", "scores", "shape"]),
             product=pick(["heads", "einsum"] + (["folded", "swapped"] * (mask != "twice"))),
-            mask="none" if (mask, memory) == ("causal", "cross") else mask,
+            mask="none" if mask in CAUSAL_MASKS and memory == "cross" else mask,
             fill=fill,
             guard=fill == -np.inf or pick([False, False, True]),
         )
@@ -69,17 +82,31 @@ class Block:
         opsets = [helper.make_opsetid("", spelling.opset)]
         self.model = helper.make_model(graph, ir_version=10, opset_imports=opsets)
 
-    def feeds(self):
-        for batch, seq, past in [(3, 5, 4), (1, 3, 0), (2, 1, 6)]:
+    def feeds(self, *sizes):
+        """For each (batch, seq, past). More than 128 queries take other branches."""
+        for batch, seq, past in sizes or [
+            (3, 5, 4),
+            (1, 3, 0),
+            (2, 1, 6),
+            (3, 131, 2),
+            (1, 260, 3),
+        ]:
             keys = {"self": seq, "cache": past + seq, "cross": 7}[self.spelling.memory]
-            sizes = {"batch": batch, "seq": seq, "past": past, self._keys: keys}
+            named = {"batch": batch, "seq": seq, "past": past, self._keys: keys}
             feed = {
-                name: self.numbers.standard_normal([sizes.get(axis, axis) for axis in axes])
+                name: self.numbers.standard_normal([named.get(axis, axis) for axis in axes])
                 for name, axes in self.inputs.items()
             }
             if "keep" in feed:
                 feed["keep"][:] = 1
-                feed["keep"][1:2, :2] = feed["keep"][2:] = 0
+                # Scores that a fill of -10000 has lowered keep three digits, and among many some
+                # would round the other way. So there every query keeps a key.
+                if seq > 128 and self.spelling.fill == -1e4:
+                    feed["keep"][1:, 2:9] = 0
+                else:
+                    feed["keep"][1:2, :2] = feed["keep"][2:] = 0
+            if "matrix" in feed:
+                feed["matrix"] = np.tri(seq, keys, keys - seq)[None, None].repeat(batch, 0)
             yield {name: array.astype(self.spelling.dtype) for name, array in feed.items()}
 
     @property
@@ -221,24 +248,42 @@ class Block:
         if mask in ("matrix", "per_head"):
             axes = [HEADS, 1, self._keys] if mask == "per_head" else ["seq", self._keys]
             return self.op("Add", self._input("bias", axes), scores)
-        if mask == "causal":
-            rows, columns = self._size(scores, 2), self._size(scores, 3)
-            own = self.op("Range", self.op("Sub", columns, rows), columns, 1)
-            later = self.op("Less", self.op("Unsqueeze", own, [1]), self.op("Range", 0, columns, 1))
-            return self.op("Where", later, fill, scores)
+        if mask in CAUSAL_MASKS:
+            return self._causally_masked(scores)
         if mask == "none":
             return scores
-        if mask == "multiply":
-            keep = self._keep(self._type)
+        if mask in ("multiply", "megatron"):
+            axes = ["batch", 1, "seq", self._keys]
+            keep = self._keep(self._type) if mask == "multiply" else self._input("matrix", axes)
             term = self.op("Mul", self.op("Sub", 1.0, keep), fill)
             return self.op("Add", self.op("Mul", scores, keep), term)
         keep = self._keep(TensorProto.BOOL)
         if mask in ("select", "twice"):
             return self.op("Where", keep, scores, fill)
-        return self.op("Add", scores, self.op("Where", keep, 0.0, fill))
+        masked = self.op("Add", scores, self.op("Where", keep, 0.0, fill))
+        return self.op("Max", masked, fill) if mask == "clamp" else masked
+
+    def _causally_masked(self, scores):
+        mask, fill = self.spelling.mask, self.spelling.fill
+        rows, columns = self._size(scores, 2), self._size(scores, 3)
+        own = self.op("Unsqueeze", self.op("Range", self.op("Sub", columns, rows), columns, 1), [1])
+        keys = self.op("Range", 0, columns, 1)
+        hidden = self.op("Less", own, keys)
+        if mask == "causal":
+            return self.op("Where", hidden, fill, scores)
+        padding = self.op("Not", self._keep(TensorProto.BOOL))
+        if mask == "summed":
+            terms = [self.op("Where", part, fill, 0.0) for part in (hidden, padding)]
+            return self.op("Add", scores, self.op("Add", *terms))
+        if mask == "window":
+            hidden = self.op("Or", hidden, self.op("Less", keys, self.op("Sub", own, 600)))
+        return self.op("Add", scores, self.op("Where", self.op("Or", hidden, padding), fill, 0.0))
 
     def _attend(self, q, k, v):
-        weights = self.op("Softmax", self._masked(self._scores(q, k)), axis=-1)
+        scores = self._scores(q, k)
+        if cap := self.spelling.cap:
+            scores = self.op("Mul", self.op("Tanh", self.op("Div", scores, cap)), cap)
+        weights = self.op("Softmax", self._masked(scores), axis=-1)
         if self.spelling.mask == "twice":
             weights = self.op("Where", self._keep(TensorProto.BOOL), weights, 0.0)
         elif self.spelling.guard:

@@ -4,12 +4,15 @@ ONNX_OPT_SEEDS=1000:5000 runs other seeds than the few that CI does.
 """
 
 import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 from attention_spellings import Block, Spelling
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 from oracle import (
     AS_DEPLOYED,
     AS_WRITTEN,
@@ -19,9 +22,28 @@ from oracle import (
     check_rewrite,
     count_fused_attention,
     count_ops,
+    mismatch,
+    open_session,
 )
 
 SEEDS = range(*map(int, os.environ.get("ONNX_OPT_SEEDS", "0:100").split(":")))
+TARGETS = ["onnxruntime", "onnxruntime-cpu:1.22", "onnxruntime", "onnxruntime-cuda"]
+LOWEST = float(np.finfo(np.float32).min)
+PLAIN = Spelling(
+    18, np.float32, "separate", 4, 8, "self", "none", "scores", "heads", "none", LOWEST, False
+)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """saved(**changes) is a Block that differs so from PLAIN, and the file that holds it."""
+
+    def save(**changes):
+        block = Block(replace(PLAIN, **changes))
+        onnx.save(block.model, tmp_path / "block.onnx")
+        return block, tmp_path / "block.onnx"
+
+    return save
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -33,10 +55,10 @@ def test_spelling(optimize, tmp_path, seed):
     onnx.save(block.model, original)
     has_standard = spelling.opset >= 23 and spelling.dtype is np.float32
 
-    for target in ("onnxruntime", "onnx") if has_standard else ("onnxruntime",):
+    for target in [TARGETS[seed % len(TARGETS)]] + ["onnx"] * has_standard:
         result = optimize(original, "--no-verify", "--target", target)
         onnx.checker.check_model(result.model)
-        assert count_fused_attention(result.model) == 1, [
+        assert count_fused_attention(result.model) >= 1, [
             m for m in result.report["missed"] if m["fusion"]
         ]
         assert count_ops(result.model)["RotaryEmbedding"] == 2 * (spelling.rotary != "none")
@@ -86,3 +108,87 @@ def test_axes_that_are_named_apart_may_differ(optimize, tmp_path, memory):
     output = optimize(tmp_path / "block.onnx", "--require", "verified", "--require", "attention")
 
     check_results(tmp_path / "block.onnx", output.model, [feed, one_text])
+
+
+@pytest.mark.parametrize("memory", ["self", "cache"])
+@pytest.mark.parametrize("mask", ["select", "twice", "multiply", "megatron", "clamp", "causal"])
+def test_scores_may_reach_a_fill_of_ten_thousand(optimize, saved, mask, memory):
+    block, original = saved(mask=mask, memory=memory, fill=-1e4)
+    feeds = [feed | {"x": feed["x"] * 256} for feed in block.feeds((3, 5, 4), (2, 9, 0))]
+    result = optimize(original, "--no-verify", "--require", "attention")
+
+    check_results(original, result.model, feeds, tolerance=1e-2)
+    assert not [sentence for sentence in result.report["assumptions"] if "attention" in sentence]
+
+
+@pytest.mark.parametrize("mask", ["multiply", "megatron"])
+@pytest.mark.parametrize("one", [0.9999, 0.5, 2])
+def test_a_multiplying_mask_may_hold_any_number(optimize, saved, mask, one):
+    block, original = saved(mask=mask, fill=-1e4)
+    feed = next(block.feeds())
+    feed["keep" if mask == "multiply" else "matrix"][..., 1] *= one
+
+    check_results(original, optimize(original, "--no-verify").model, [feed], tolerance=2e-3)
+
+
+@pytest.mark.parametrize("sizes", [(0, 5, 0), (2, 0, 0)])
+@pytest.mark.parametrize("mask", ["none", "padding", "matrix", "padded_causal"])
+def test_an_empty_feed_does_not_end_the_process(optimize, saved, mask, sizes):
+    block, original = saved(mask=mask, memory="cross" if mask == "matrix" else "self")
+    # A second run must not find the guard needless.
+    session = open_session(optimize(optimize(original).model).model, AS_DEPLOYED)
+    feed = next(block.feeds(sizes))
+
+    try:
+        shape = session.run(None, feed)[0].shape
+    except (Fail, InvalidArgument, RuntimeException):
+        shape = None
+    assert shape in (None, (*sizes[:2], 32))
+
+
+@pytest.mark.parametrize("mask", ["padding", "causal", "padded_causal", "window"])
+def test_memory_is_linear_in_the_length(optimize, saved, tmp_path, mask):
+    block, original = saved(mask=mask, key_heads=2)
+    np.savez(tmp_path / "feed.npz", **next(block.feeds((2, 3000, 0))))
+    script = """if True:
+        import resource, sys, numpy, onnxruntime
+        session, feed = onnxruntime.InferenceSession(sys.argv[1]), dict(numpy.load(sys.argv[2]))
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        session.run(None, feed)
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)"""
+    model = optimize(original, "--no-verify").model
+    kibibytes = subprocess.check_output(
+        [sys.executable, "-c", script, model, tmp_path / "feed.npz"]
+    )
+
+    assert int(kibibytes) * 1024 < 2 * 4 * 3000 * 3000 * 4 / 3  # a third of the scores
+
+
+@pytest.mark.parametrize(
+    ("target", "changes"),
+    [
+        ("onnxruntime-cpu:1.32", {"mask": "padded_causal", "key_heads": 2, "memory": "cache"}),
+        ("onnxruntime-cpu:1.32", {"mask": "window", "rotary": "halves"}),
+        ("onnxruntime-cpu:1.20", {"mask": "window", "key_heads": 2, "memory": "cache", "cap": 2.0}),
+        ("onnxruntime-cuda", {"mask": "padded_causal", "dtype": np.float16, "fill": -np.inf}),
+    ],
+)
+def test_plain_prompts_go_to_group_query_attention(optimize, saved, target, changes):
+    block, original = saved(**changes)
+    output = optimize(original, "--target", target, "--no-verify").model
+
+    assert count_ops(output)["GroupQueryAttention"] == 1
+    feeds = block.feeds((1, 520, 0), (2, 520, 0), (1, 520, 2), (1, 610, 0), (1, 4, 0), (2, 1, 3))
+    check_results(original, output, feeds, AS_DEPLOYED)
+
+
+@pytest.mark.parametrize("mask", ["padding", "matrix", "padded_causal", "megatron"])
+def test_an_old_release_gets_every_form_right(optimize, saved, old_runtime, mask):
+    block, original = saved(mask=mask, memory="cache", key_heads=2)
+    feeds = list(block.feeds())
+    masks = {"keep", "matrix"} & feeds[0].keys()
+    feeds += [feed | {name: feed[name][:1] for name in masks} for feed in feeds]
+    results = old_runtime.run(optimize(original, "--no-verify").model, feeds)
+
+    reference = open_session(original)
+    assert mismatch([reference.run(None, feed) for feed in feeds], results) is None

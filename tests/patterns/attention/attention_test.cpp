@@ -11,8 +11,12 @@ namespace {
 constexpr const char* kRule = "attention";
 constexpr const char* kHeads =
     "float[3,2,5,4] q, float[3,2,5,4] k, float[3,2,5,4] v, float[3,1,5,5] m, bool[3,1,5,5] keep";
+constexpr const char* kKeyMask =
+    "float[3,2,5,4] q, float[3,2,5,4] k, float[3,2,5,4] v, float[3,1,1,5] m";
 const std::string kScores = "t = Transpose<perm=[0,1,3,2]>(k)  s = MatMul(q, t)  ";
 const std::string kContext = "  p = Softmax(l)  y = MatMul(p, v)";
+const std::string kFuture = R"(size = Shape<start=2>(s)  lowest = Log(zero)
+                               full = Expand(lowest, size)  future = Trilu(full, at1)  )";
 constexpr const char* kFused = "Transpose Reshape MultiHeadAttention Reshape Transpose";
 
 /// `steps` lead from the scores `s` to the logits `l`.
@@ -32,13 +36,16 @@ std::string layer(const std::string& steps) {
                              d = Transpose<perm=[0,2,1,3]>(c)  y = Reshape(d, merge))";
 }
 
+/// It gets all the operators' forms right, so nothing is added to work around one.
+Target newest() { return find_target("onnxruntime-cpu:1.32").value(); }
+
 Rewritten fuse_layer(const std::string& more_inputs, const std::string& steps,
-                     const char* outputs = "float[] y") {
+                     const Target& target = newest(), const char* outputs = "float[] y") {
   const std::string inputs =
       "float[8,8] w_q, float[8,8] w_k, float[8,8] w_v, float[8] w_b, " + more_inputs;
   return rewrite("",
                  graph_text({.inputs = inputs.c_str(), .body = layer(steps), .outputs = outputs}),
-                 {.sizes = {{{"past", 0}}, {}}});
+                 {.target = target, .sizes = {{{"past", 0}}, {}, {{"len", 131}}}});
 }
 
 // clang-format off
@@ -46,16 +53,18 @@ TEST_CASE("attention carries what is done to the scores", "[attention]") {
   check_examples(kRule, {
     {"a scale", kHeads, block("l = Div(s, three)"), kFused},
     {"a negative scale after a mask", kHeads, block("n = Neg(two)  a = Add(s, m)  l = Mul(a, n)"),
-     "Transpose Mul Reshape MultiHeadAttention Reshape Transpose"},
+     "Transpose Mul Reshape Mul Add Max Expand MultiHeadAttention Reshape Transpose"},
     {"a mask that selects", kHeads, block("l = Where(keep, s, low)"),
-     "Transpose Where Reshape MultiHeadAttention Reshape Transpose"},
-    {"a fill that does not absorb the scores", kHeads, block("l = Where(keep, s, far)"),
-     "Cast Where ReduceMax Mul Transpose Reshape MultiHeadAttention Reshape Transpose"},
+     "Transpose Where Reshape Expand MultiHeadAttention Reshape Transpose"},
+    {.what = "one bias for all heads", .inputs = kHeads, .body = block("l = Add(s, m)"), .ops = kFused,
+     .target = newest()},
+    {.what = "a factor for each key", .inputs = kKeyMask, .body = block("l = Mul(s, m)"),
+     .ops = "Reshape Transpose Mul Reshape MultiHeadAttention Reshape Transpose", .target = newest()},
     {"a bias by rows and columns of keys",
      "float[3,2,6,4] q, float[3,2,6,4] k, float[3,2,6,4] v, float[6,6,2,1] r, float[6,6,1,3] c",
      "<int64[4] grid = {6, 6, 2, 3}, int64[4] flat = {3, 2, 6, 6}>" + kScores +
      "g = Reshape(s, grid)  a = Add(g, r)  b = Add(a, c)  l = Reshape(b, flat)" + kContext,
-     "Transpose Add Reshape Reshape MultiHeadAttention Reshape Transpose"},
+     "Transpose Add Reshape Reshape Mul Add Max MultiHeadAttention Reshape Transpose"},
     {.what = "the standard operator", .inputs = kHeads, .body = block("l = Add(s, m)"),
      .ops = "Equal Where Attention", .opset = 23, .target = Target::Onnx},
   });
@@ -71,9 +80,7 @@ TEST_CASE("attention takes in the projections", "[attention]") {
           "MatMul MatMul MatMul MultiHeadAttention");
   }
   SECTION("with a mask that is proved causal") {
-    const Rewritten result = fuse_layer("float[n,len,8] x", plain + R"(
-        size = Shape<start=2>(s)  lowest = Log(zero)  full = Expand(lowest, size)
-        future = Trilu(full, at1)  l = Add(s, future))");
+    const Rewritten result = fuse_layer("float[n,5,8] x", plain + kFuture + "l = Add(s, future)");
     CHECK(result.ops() == "Attention");
     CHECK(result.node("com.microsoft.Attention").int_attr("unidirectional", 0) == 1);
     CHECK(result.applied("gpt-attention") == 1);
@@ -83,8 +90,40 @@ TEST_CASE("attention takes in the projections", "[attention]") {
         "float[n,len,8] x, float[n,2,past,4] old_k, float[n,2,past,4] old_v",
         R"(keys = Concat<axis=2>(old_k, k)  values = Concat<axis=2>(old_v, v)
            t = Transpose<perm=[0,1,3,2]>(keys)  l = MatMul(q, t))",
-        "float[] y, float[] keys, float[] values");
+        newest(), "float[] y, float[] keys, float[] values");
     CHECK(result.ops() == "MatMul MatMul MatMul MultiHeadAttention");
+  }
+}
+
+TEST_CASE("attention holds no mask for all queries where they may be many", "[attention]") {
+  const std::string plain = "values = Identity(v)  " + kScores;
+  const char* inputs = "float[n,len,8] x, float[n,1,1,len] m";
+  SECTION("a mask of the keys becomes a feature") {
+    const Rewritten result = fuse_layer(inputs, plain + "l = Add(s, m)", Target::OnnxRuntime);
+    CHECK(result.node("com.microsoft.MultiHeadAttention").inputs().size() == 3);
+    CHECK(result.count("If") == 0);
+  }
+  const std::string both = plain + kFuture + "mask = Add(future, m)  l = Add(s, mask)";
+  SECTION("a causal mask is made for a chunk of queries at a time") {
+    const Rewritten result = fuse_layer(inputs, both, Target::OnnxRuntime);
+    CHECK(result.count("Loop") == 1);
+    CHECK(result.count("Trilu") == 0);
+  }
+  SECTION("unless the target is not the faster for it") {
+    const Target target = Target::OnnxRuntime.preferring("attention-in-chunks", false);
+    CHECK(fuse_layer(inputs, both, target).count("Loop") == 0);
+  }
+}
+
+TEST_CASE("attention proves as it runs that an inexact mask does no harm", "[attention]") {
+  for (const char* steps : {"l = Where(keep, s, far)", "a = Where(keep, s, far)  l = Add(a, m)",
+                            "a = Add(s, m)  l = Max(a, far)",
+                            "a = Mul(s, m)  b = Sub(one, m)  c = Mul(b, far)  l = Add(a, c)"}) {
+    const Rewritten result = rewrite("", graph_text({.inputs = kHeads, .body = block(steps)}));
+    CHECK(result.applied(kRule) == 1);
+    CHECK(result.count("If") == 1);
+    CHECK(result.count("Softmax") == 1);
+    CHECK(result.declined(kRule).empty());
   }
 }
 
@@ -101,12 +140,13 @@ TEST_CASE("attention does not repeat grouped keys and values", "[attention]") {
 
 TEST_CASE("attention declines what it cannot carry from the scores", "[attention]") {
   check_examples(kRule, {
-    {"a soft cap", kHeads, block("l = Tanh(s)"), kUnchanged, "not-linear"},
+    {"a soft cap", kHeads, block("l = Tanh(s)"), kUnchanged, "soft-cap"},
+    {.what = "a soft cap without a causal mask", .inputs = kHeads, .body = block("l = Tanh(s)"),
+     .ops = kUnchanged, .declined = "soft-cap", .target = newest()},
+    {"a cap after the mask", kHeads, block("a = Add(s, m)  l = Tanh(a)"), kUnchanged, "not-linear"},
     {"a clamp", kHeads, block("l = Max(s, zero)"), kUnchanged, "clamped"},
     {"a fill of zero", kHeads, block("l = Where(keep, s, zero)"), kUnchanged, "fill-too-high"},
-    {"two masks of one size", kHeads, block("a = Where(keep, s, far)  l = Add(a, m)"), kUnchanged,
-     "masks-compete"},
-    {"a factor for each key", kHeads, block("l = Mul(s, m)"), kUnchanged, "multiplied"},
+    {"a factor for each score", kHeads, block("l = Mul(s, m)"), kUnchanged, "multiplied"},
     {"scales that underflow", kHeads, block("r = Reciprocal(far)  e = Pow(r, six)  a = Mul(s, e)"
                                             "  l = Mul(a, e)"), kUnchanged, "scale-out-of-range"},
     {"a mask with a larger batch", "float[1,2,5,4] q, float[1,2,5,4] k, float[1,2,5,4] v, "

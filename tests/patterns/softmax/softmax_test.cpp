@@ -35,11 +35,14 @@ TEST_CASE("mask-after-softmax", "[softmax]") {
   check_examples("mask-after-softmax", {
     {"the same mask", inputs, low + "y = MatMul(g, x)",
      "MatMul Where Softmax Not MatMul Cast ReduceMax Cast Where"},
-    {"a high fill", inputs, "l = Where(hide, one, x)" + twice + "y = MatMul(g, x)", kUnchanged,
-     "fill-too-high"},
-    {"an earlier mask", inputs,
+    {"a mask of the keys", inputs, "l = Where(hide, one, x)" + twice + "y = MatMul(g, x)",
+     "Where Softmax Not Cast Reshape Mul MatMul"},
+    {"a fill that scores can reach", "float[9,2,2] x, bool[9,2,2] hide",
+     "<float far = {-1e4}>  s = MatMul(x, x)  l = Where(hide, far, s)" + twice + "y = MatMul(g, x)",
+     kUnchanged, "may-have-weight"},
+    {"an earlier mask", "float[9,2,2] x, bool[9,2,2] hide",
      "<float low = {-3e38}>  l = Where(hide, low, x)" + twice + "y = MatMul(g, x)", kUnchanged,
-     "masks-compete"},
+     "may-have-weight"},
     {"a product over the other axis", inputs, low + "y = MatMul(x, g)", kUnchanged, "no-product"},
   });
 }

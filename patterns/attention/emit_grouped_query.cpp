@@ -1,0 +1,95 @@
+// GroupQueryAttention is always causal. It reads padding otherwise than the graphs do, and fails on
+// a batch of prompts with a cache, so it only gets the feeds that have neither.
+
+#include <algorithm>
+
+#include "patterns/analysis/assumptions.hpp"
+#include "patterns/attention/emitters.hpp"
+#include "rewrite/emit.hpp"
+#include "rewrite/emit_control.hpp"
+#include "rewrite/emit_view.hpp"
+
+namespace onnx_opt::attention {
+namespace {
+
+constexpr int64_t kHeadSizeUnit = 8;
+constexpr int64_t kMinOpset = 11;
+
+/// Whether some feed may be a plain prompt of more than `queries` tokens that fits any window.
+bool may_fit(const Attention& a, const Masking& masking, int64_t queries) {
+  const Dim past = a.key_length - a.query_length;
+  if (!masking.edges || masking.edges->empty() || masking.edges->back() != past) return false;
+  const Dims& edges = *masking.edges;
+  const bool passes_window = edges.size() > 1 && provably_le(1, edges.end()[-2] + a.query_length);
+  return !masking.needs_check() && !passes_window && !provably_le(1, past) &&
+         !provably_le(a.query_length, queries) && a.head_size % kHeadSizeUnit == 0 &&
+         a.head_size == a.value_head_size;
+}
+
+bool is_fixed(const Value* value) {
+  return !value || value->constant ||
+         (value->producer() && std::ranges::all_of(value->producer()->inputs(), is_fixed));
+}
+
+/// Whether some feed may put all of `row` into `wanted`.
+bool may_lie_in(const Value& row, const Interval& wanted) {
+  const Interval range = interval_of(row);
+  return is_fixed(&row) ? wanted.low <= range.low && range.high <= wanted.high
+                        : wanted.low <= range.high && range.low <= wanted.high;
+}
+
+const Value* emit_is_plain_prompt(Patch& patch, const Attention& a, const Bands& bands,
+                                  int64_t queries) {
+  const auto size = [&](const Dim& dim) { return emit_size(patch, dim); };
+  const auto number = [&](double value) { return patch.scalar(DType::Float, value); };
+  const Value* seen = patch.add("Abs", {bands.rows.end()[-2]});
+  Inputs facts{patch.add("Equal", {emit_reduced(patch, "ReduceMax", seen), number(0)}),
+               patch.add("Less", {emit_reduced(patch, "ReduceMax", bands.rows.back()),
+                                  number(hiding_gap(a.type))})};
+  if (a.key_length != a.query_length)
+    facts.push_back(patch.add("Equal", {size(a.key_length), size(a.query_length)}));
+  if (bands.edges.size() > 1)
+    facts.push_back(patch.add("Less", {size(bands.edges.end()[-2] + a.query_length), size(1)}));
+  const Value* all = patch.add("Greater", {size(a.query_length), size(queries)});
+  for (const Value* fact : facts) all = patch.add("And", {all, fact});
+  return all;
+}
+
+Context emit_node(Patch& patch, const Attention& a, const Masking& masking) {
+  const Sources sources = emit_sources(patch, a, masking);
+  Inputs inputs;
+  for (const View* view : {&sources.query, &sources.key, &sources.value})
+    inputs.push_back(emit_operand(patch, a, *view, heads_merged(view->layout)));
+  const auto int32 = [&](const Dim& dim) {
+    return emit_cast(patch, emit_size(patch, dim), DType::Int32);
+  };
+  inputs.insert(inputs.end(),
+                {nullptr, nullptr, emit_expand(patch, int32(a.query_length - 1), {a.batch}),
+                 emit_refusing_empty(patch, int32(a.query_length), a.batch)});
+  Attributes attributes{{"num_heads", a.heads},
+                        {"kv_num_heads", a.key_heads()},
+                        {"scale", scale_attribute(sources.scale)}};
+  if (masking.cap != 0) attributes.push_back({"softcap", scale_attribute(masking.cap)});
+  return {patch.add_node(kGrouped, inputs, attributes, 3).output(), heads_split(a.context_dims())};
+}
+
+}  // namespace
+
+std::optional<Context> emit_grouped_query(Patch& patch, const Attention& a, const Masking& masking,
+                                          int64_t queries, Emitter otherwise) {
+  if (!patch.target().has(kGrouped, a.type) || patch.opset() < kMinOpset ||
+      !may_fit(a, masking, queries))
+    return std::nullopt;
+  const Bands bands = emit_bands(patch, a, masking);
+  if (!may_lie_in(*bands.rows.end()[-2], {0, 0}) ||
+      !may_lie_in(*bands.rows.back(), {.high = hiding_gap(a.type)}))
+    return std::nullopt;
+  assume_moderate_scores(patch, a.type);
+  return emit_either(
+      patch, a, emit_is_plain_prompt(patch, a, bands, queries),
+      [&] { return emit_node(patch, a, masking); },
+      [&] { return otherwise(patch, within_branch(a), masking); },
+      otherwise == emit_unfused ? kUnfusedBranch : "general_attention");
+}
+
+}  // namespace onnx_opt::attention

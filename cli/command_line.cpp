@@ -10,6 +10,7 @@
 #include "api/option_text.hpp"
 #include "api/spelling.hpp"
 #include "base/error.hpp"
+#include "cli/other_tools.hpp"
 
 namespace onnx_opt::cli {
 namespace {
@@ -77,6 +78,8 @@ struct CommandLine::State {
       for (const std::string& name : declared->get_lnames()) known.push_back("--" + name);
     }
     const std::string name = option->substr(0, option->find('='));
+    if (const auto advice = advice_for_foreign_option(name))
+      fail("unknown option {}. {}", name, *advice);
     if (const auto nearest = nearest_name(name, known)) {
       fail("unknown option {}. Did you mean {}?", name, *nearest);
     }

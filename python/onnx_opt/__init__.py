@@ -3,6 +3,7 @@
 from onnx_opt._errors import CheckFailedError, OnnxOptError, OnnxOptWarning
 from onnx_opt._operations import Optimized, bench, diff, optimize
 from onnx_opt._simplify import simplify
+from onnx_opt._slim import slim
 
 __all__ = [
     "CheckFailedError",
@@ -13,4 +14,5 @@ __all__ = [
     "diff",
     "optimize",
     "simplify",
+    "slim",
 ]

@@ -56,5 +56,15 @@ def run_program(command: str, flags: Sequence[str], models: Sequence[Path], fold
     raise error(message.strip(), report)
 
 
+def printed_by(*arguments: str | Path) -> str:
+    """The standard output of a command that writes no report."""
+    process = subprocess.run(
+        [find_program(), *arguments], capture_output=True, encoding="utf-8", check=False
+    )
+    if process.returncode:
+        raise OnnxOptError("\n".join(_messages(process.stderr, "error: ")))
+    return process.stdout
+
+
 def _messages(stderr: str, label: str) -> list[str]:
     return [line.removeprefix(label) for line in stderr.split("\n") if line.startswith(label)]

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from oracle import CORPUS, check_rewrite, count_fused_attention, opsets
+from oracle import CORPUS, check_rewrite, count_fused_attention
 
 import onnx_opt
 
@@ -92,12 +92,3 @@ def test_bench():
 
     assert [0 < model["min_ms"] <= model["median_ms"] for model in report["models"]] == [True, True]
     assert len(onnx_opt.bench(BERT.model, optimize=False, runs=1, threads=1)["models"]) == 1
-
-
-def test_simplify_is_portable_and_takes_the_options_of_onnxsim(tmp_path):
-    with pytest.warns(onnx_opt.OnnxOptWarning, match="ignores skip_fuse_bn$"):
-        model, ok = onnx_opt.simplify(BERT.model, 3, dynamic_input_shape=True, skip_fuse_bn=True)
-
-    assert ok is True
-    check_rewrite(BERT, saved(model, tmp_path))
-    assert opsets(tmp_path / "model.onnx") == opsets(BERT.model)

@@ -9,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import onnx
+import onnxruntime
 import pytest
 from oracle import CORPUS, ROOT, check_rewrite, count_ops
 
 CASE = CORPUS["gpt2_past"]
+RUNTIME_LIBRARY = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*"))
 BARE_ENVIRONMENT = {"PATH": os.defpath}
 
 
@@ -35,6 +37,11 @@ def check_program(program, tmp_path):
     run(program, CASE.model, output, "--require=verified", "--opset=18", "--inputs", feeds)
     check_rewrite(CASE, output)
     assert "opset" in run(program, CASE.model, tmp_path / "old.onnx", "--opset=7", status=2)
+    in_runtime = ["--runtime=onnxruntime", "--runtime-library", RUNTIME_LIBRARY]
+    assert "Speed-up" in run(program, CASE.model, output, "--require=verified", *in_runtime)
+    assert "lacks it" in run(
+        program, "run", output, *in_runtime, "--runtime=onnxruntime:cuda", status=2
+    )
 
 
 def check_libraries(program, home):

@@ -1,5 +1,8 @@
 #include "api/optimize.hpp"
 
+#include <filesystem>
+
+#include "api/optimize_folder.hpp"
 #include "api/option_text.hpp"
 #include "api/pass_names.hpp"
 #include "api/version.hpp"
@@ -101,7 +104,7 @@ void declare_checks(CommandLine& line, Arguments& arguments) {
 }
 
 void declare(CommandLine& line, Arguments& arguments) {
-  line.optional_positional("IN", arguments.input, "The model to optimize");
+  line.optional_positional("IN", arguments.input, "The model to optimize, or a folder of them");
   line.optional_positional("OUT", arguments.positional_output, "The same as -o OUT");
   line.option("-o,--output", "OUT", arguments.output, "Where to write the result; may be IN");
   line.flag("--list-passes", arguments.list_passes, "List the passes and their rules");
@@ -136,6 +139,24 @@ const std::string& output_path(const Arguments& arguments) {
   return path;
 }
 
+template <class Operation>
+ExitStatus perform(Operation operation, Arguments& arguments, const std::string& output) {
+  const bool takes_stdout = writes_to(stdout, output);
+  ProgressLine progress(arguments.quiet ? nullptr : stderr);
+  arguments.options.verify = !arguments.no_verify;
+  arguments.options.progress = [&progress](std::string_view step) { progress.update(step); };
+  const auto result = operation(arguments.input, output, arguments.options);
+  progress.finish();
+
+  if ((!arguments.quiet || arguments.explain) && !takes_stdout) {
+    print(summary_text(result, style_of(stdout), arguments.explain));
+  }
+  print_warnings(all_warnings(result));
+  if (result.written) return ExitStatus::Done;
+  print_error(text("{} was not written: {}", output, result.error));
+  return ExitStatus::CheckFailed;
+}
+
 }  // namespace
 
 ExitStatus optimize_command(CommandLine& line) {
@@ -148,20 +169,10 @@ ExitStatus optimize_command(CommandLine& line) {
   }
 
   const std::string& output = output_path(arguments);
-  const bool takes_stdout = writes_to(stdout, output);
-  ProgressLine progress(arguments.quiet ? nullptr : stderr);
-  arguments.options.verify = !arguments.no_verify;
-  arguments.options.progress = [&progress](std::string_view step) { progress.update(step); };
-  const OptimizeResult result = optimize(arguments.input, output, arguments.options);
-  progress.finish();
-
-  if ((!arguments.quiet || arguments.explain) && !takes_stdout) {
-    print(summary_text(result, style_of(stdout), arguments.explain));
-  }
-  print_warnings(all_warnings(result));
-  if (result.written) return ExitStatus::Done;
-  print_error(text("{} was not written: {}", output, result.error));
-  return ExitStatus::CheckFailed;
+  std::error_code absent;
+  return std::filesystem::is_directory(arguments.input, absent)
+             ? perform(optimize_folder, arguments, output)
+             : perform(optimize, arguments, output);
 }
 
 }  // namespace onnx_opt::cli

@@ -72,7 +72,7 @@ def optimize(
     """Optimize and verify `model`, which is not changed, and save the result as `output` if given.
 
     Weights over 2 GiB stay in the data file beside `output`. Where the onnx package is not
-    installed, the path of `output` stands in for the returned model.
+    installed, or `model` is a folder of models, the path of `output` stands in for the returned one.
 
     Raises CheckFailedError if verification fails or a requirement is unmet, and OnnxOptError on
     bad options or input.
@@ -83,6 +83,8 @@ def optimize(
     with TemporaryDirectory(prefix="onnx-opt-") as name:
         folder = Path(name)
         source = model_file(model, folder / "input.onnx")
+        if output is None and source.is_dir():
+            raise OnnxOptError(f"{source} is a folder, so give a folder as the output")
         destination = folder / "output.onnx" if output is None else Path(output)
         options = _feed_flags(folder, inputs, input_shapes, dims, seed, threads) + flags(
             target=target,
@@ -110,7 +112,7 @@ def optimize(
         )
         options += _runtime_flags(runtime, runtime_library, runtime_op_libraries)
         report = run_program("optimize", options, [source, destination], folder)
-        if not has_onnx:
+        if not has_onnx or source.is_dir():
             return Optimized(destination, report)  # type: ignore[arg-type]
         import onnx
 

@@ -10,6 +10,7 @@
 #include "api/conversion.hpp"
 #include "api/files.hpp"
 #include "api/input_axes.hpp"
+#include "api/optimize_in_batch.hpp"
 #include "api/pass_names.hpp"
 #include "api/spelling.hpp"
 #include "api/untried_attention.hpp"
@@ -17,7 +18,6 @@
 #include "io/references.hpp"
 #include "io/spill_store.hpp"
 #include "io/tensor_files.hpp"
-#include "os/mapped_file.hpp"
 #include "os/output_file.hpp"
 #include "passes/pipeline.hpp"
 #include "profile/fusion_timing.hpp"
@@ -98,8 +98,9 @@ std::string failed_checks(const OptimizeResult& result) {
 /// even if a step throws.
 class Optimization {
  public:
-  Optimization(const OptimizeOptions& options, OptimizeResult& result)
+  Optimization(const OptimizeOptions& options, OutputBatch* batch, OptimizeResult& result)
       : options_(options),
+        batch_(batch),
         result_(result),
         spill_(is_stream(result.after.path) ? "" : folder_of(result.after.path)) {}
 
@@ -230,7 +231,9 @@ class Optimization {
       result_.error = problem;
       return;
     }
-    write_file(result_.after.path, chars_of(MappedFile::open(result_.before.path)->bytes()));
+    OutputBatch alone;
+    (batch_ ? *batch_ : alone).add_copy(result_.before.path, result_.after.path);
+    alone.commit();
     result_.after = summarize(original_, result_.after.path, input_size_);
     result_.written = true;
     result_.verification.reason = "the input was copied unchanged";
@@ -264,7 +267,12 @@ class Optimization {
     }
   }
 
-  void write(const Model& model, const WriteOptions& layout) {
+  void write(const Model& model, WriteOptions layout) {
+    layout.batch = batch_;
+    // Optimum and transformers.js download an export's data under this name only.
+    const auto ends_so = [](const std::string& file) { return file.ends_with(".onnx_data"); };
+    if (batch_ && std::ranges::any_of(input_size_.data_files, ends_so))
+      layout.data_suffix = "_data";
     announce("writing " + result_.after.path);
     const WrittenModel written = write_model(model, result_.after.path, layout);
     result_.after.bytes = static_cast<int64_t>(written.size.bytes);
@@ -285,6 +293,7 @@ class Optimization {
   }
 
   const OptimizeOptions& options_;
+  OutputBatch* batch_;
   OptimizeResult& result_;
   SpillStore spill_;
   std::unique_ptr<Runner> runtime_;
@@ -300,6 +309,11 @@ class Optimization {
 
 OptimizeResult optimize(const std::string& input, const std::string& output,
                         const OptimizeOptions& options) {
+  return optimize_in_batch(input, output, options, nullptr);
+}
+
+OptimizeResult optimize_in_batch(const std::string& input, const std::string& output,
+                                 const OptimizeOptions& options, OutputBatch* batch) {
   const auto start = std::chrono::steady_clock::now();
   check_report_paths(options.reports, {input, output});
   OptimizeResult result{
@@ -312,7 +326,7 @@ OptimizeResult optimize(const std::string& input, const std::string& output,
   };
   try {
     std::vector<std::string> earlier_data = data_files_of(output);
-    Optimization(options, result).run();
+    Optimization(options, batch, result).run();
     if (auto warning = unused_data_warning(output, std::move(earlier_data)))
       result.warnings.push_back(std::move(*warning));
   } catch (const std::exception& error) {

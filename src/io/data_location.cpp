@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <vector>
 
 #include "base/error.hpp"
 #include "os/descriptor.hpp"
@@ -47,34 +46,34 @@ fs::path find_file(const std::string& model_path, const std::string& location) {
   return beside_name / relative;
 }
 
-/// None of these is resolved any further, so one that is itself a link allows nothing.
-std::vector<fs::path> own_folders(const std::string& model_path) {
-  const fs::path named = resolved(folder_of(model_path));
-  std::vector<fs::path> folders{named, resolved(model_path).parent_path()};
-  // In a Hugging Face cache, REPOSITORY/snapshots/ is made of links into REPOSITORY/blobs/.
-  for (fs::path folder = named; folder.has_relative_path(); folder = folder.parent_path()) {
-    if (folder.filename() == "snapshots") folders.push_back(folder.parent_path() / "blobs");
-  }
-  return folders;
-}
-
 bool holds(const fs::path& folder, const fs::path& file) {
   return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
 }  // namespace
 
+void require_inside(const std::string& folder, const std::string& path) {
+  const fs::path target = resolved(path);
+  fs::path above = resolved(folder);
+  if (holds(above, target)) return;
+  // In a Hugging Face cache, REPOSITORY/snapshots/ is made of links into REPOSITORY/blobs/. That is
+  // not resolved, so it allows nothing if it is itself a link.
+  for (; above.has_relative_path(); above = above.parent_path()) {
+    if (above.filename() == "snapshots" && holds(above.parent_path() / "blobs", target)) return;
+  }
+  fail(
+      "{} leads through a link to {}, outside the model's folder, which is refused. Put the file "
+      "itself there, or trust the model's links with --follow-links",
+      path, target.string());
+}
+
 std::string data_file_path(const std::string& model_path, const std::string& location,
                            Links links) {
   const fs::path path = find_file(model_path, location);
-  if (links == Links::Anywhere || !path_exists(path)) return path;
-  const fs::path target = resolved(path);
-  const auto holds_target = [&](const fs::path& folder) { return holds(folder, target); };
-  if (std::ranges::any_of(own_folders(model_path), holds_target)) return path;
-  fail(
-      "its data file {} leads through a link to {}, outside the model's folder, which is refused. "
-      "Put the file itself there, or trust the model's links with --follow-links",
-      path.string(), target.string());
+  if (links == Links::Inside && path_exists(path) &&
+      !holds(resolved(model_path).parent_path(), resolved(path)))
+    require_inside(folder_of(model_path), path);
+  return path;
 }
 
 }  // namespace onnx_opt

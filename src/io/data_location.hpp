@@ -9,6 +9,9 @@
 
 namespace onnx_opt {
 
+/// Throws Error if `path`, which exists, leads where Links::Inside does not allow.
+void require_inside(const std::string& folder, const std::string& path);
+
 /// The path of the file that `location` stands for, which need not exist. Throws Error if it is
 /// outside the model's folder.
 std::string data_file_path(const std::string& model_path, const std::string& location, Links links);

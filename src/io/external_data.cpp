@@ -102,18 +102,21 @@ void DataFiles::release_pages() const {
   for (const auto& [location, file] : files_) file->release(file->bytes());
 }
 
-DataFileName choose_data_file(const std::string& model_path, const Rope& content) {
+DataFileName choose_data_file(const std::string& model_path, const std::string& suffix,
+                              const Rope& content, const OutputBatch* batch) {
   const fs::path model(model_path);
   std::string stem = portable(model.filename());
   for (int attempt = 0;; ++attempt) {
-    const std::string location = attempt < 2 ? stem + ".data" : text("{}-{}.data", stem, attempt);
+    const std::string location =
+        attempt < 2 ? stem + suffix : text("{}-{}{}", stem, attempt, suffix);
     const fs::path path = model.parent_path() / location;
     std::error_code error;
     const fs::file_status status = fs::symlink_status(path, error);
-    if (!fs::exists(status)) return {location, false};
+    const bool is_promised = batch && batch->has(path);
+    if (!is_promised && !fs::exists(status)) return {location, false};
     // onnx refuses to load data through a link, symbolic or hard.
     const bool is_plain = fs::is_regular_file(status) && fs::hard_link_count(path, error) == 1;
-    if (is_plain && has_content(path, content)) return {location, true};
+    if (!is_promised && is_plain && has_content(path, content)) return {location, true};
     if (attempt == 0) stem = text("{}.{:016x}", stem, hash_of(content));
   }
 }

@@ -10,6 +10,7 @@
 #include "io/file_storage.hpp"
 #include "io/links.hpp"
 #include "io/wire.hpp"
+#include "os/output_batch.hpp"
 
 namespace onnx_opt {
 
@@ -48,7 +49,9 @@ struct DataFileName {
   bool already_there = false;
 };
 
-/// "MODEL.data", or if other content has that name, one made from a hash of `content`.
-DataFileName choose_data_file(const std::string& model_path, const Rope& content);
+/// The model's name with `suffix`, or if other content has that name or will have it when `batch`
+/// is committed, one with a hash of `content` too. `batch` may be null.
+DataFileName choose_data_file(const std::string& model_path, const std::string& suffix,
+                              const Rope& content, const OutputBatch* batch);
 
 }  // namespace onnx_opt

@@ -9,6 +9,8 @@
 
 namespace onnx_opt {
 
+class OutputBatch;
+
 /// How a model was, or would be, laid out on disk.
 struct StoredSize {
   /// Of the model file and the external data that it refers to.
@@ -32,6 +34,10 @@ struct WriteOptions {
   bool value_info = true;
   /// A copy that is run and then thrown away. It is not synced, and has every port of the graph.
   bool is_scratch = false;
+  /// Follows the model's name in that of its data file.
+  std::string data_suffix = ".data";
+  /// If given, the files get their names only when this is committed.
+  OutputBatch* batch = nullptr;
 };
 
 struct WrittenModel {

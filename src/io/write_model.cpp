@@ -161,26 +161,41 @@ void write_rope(const Rope& content, OutputFile& file) {
   flush();
 }
 
+Durability durability_of(const WriteOptions& options) {
+  return options.is_scratch ? Durability::None : Durability::Synced;
+}
+
+/// False if another run has taken the data file's name meanwhile. `data` may be null.
+bool write_files(const std::string& path, const Rope& model, const std::string& data_path,
+                 const Rope* data, const WriteOptions& options) {
+  if (options.batch) {
+    if (data) write_rope(*data, options.batch->add_new_file(data_path));
+    write_rope(model, options.batch->add_file(path));
+    return true;
+  }
+  OutputFile model_file(path, durability_of(options));
+  write_rope(model, model_file);
+  if (data) {
+    OutputFile data_file(data_path, durability_of(options));
+    write_rope(*data, data_file);
+    if (!data_file.commit_as_new()) return false;
+  }
+  // Last, so that the path always holds a model whose data is complete.
+  model_file.commit();
+  return true;
+}
+
 WrittenModel write_with_external_data(Skeleton& skeleton, const std::string& path,
-                                      Durability durability) {
+                                      const WriteOptions& options) {
   if (is_stream(path))
     fail("cannot write {}: the model needs a data file beside it. Name a regular file", path);
   const Rope data = skeleton.lay_out_data();
   for (;;) {
-    const DataFileName name = choose_data_file(path, data);
+    const DataFileName name = choose_data_file(path, options.data_suffix, data, options.batch);
     const std::string data_path = path.substr(0, path.rfind('/') + 1) + name.location;
     const Rope content = skeleton.referring_to(name.location);
-    OutputFile model_file(path, durability);
-    write_rope(content, model_file);
-    if (!name.already_there) {
-      OutputFile data_file(data_path, durability);
-      write_rope(data, data_file);
-      // Another run may have taken the name meanwhile.
-      if (!data_file.commit_as_new()) continue;
-    }
-    // Last, so that the path always holds a model whose data is complete.
-    model_file.commit();
-    return {{content.size() + data.size(), true}, data_path};
+    if (write_files(path, content, data_path, name.already_there ? nullptr : &data, options))
+      return {{content.size() + data.size(), true}, data_path};
   }
 }
 
@@ -189,11 +204,8 @@ WrittenModel write_with_external_data(Skeleton& skeleton, const std::string& pat
 WrittenModel write_model(const Model& model, const std::string& path, const WriteOptions& options) {
   Skeleton skeleton(model, options);
   const std::optional<Rope> content = single_file(skeleton, options);
-  const Durability durability = options.is_scratch ? Durability::None : Durability::Synced;
-  if (!content) return write_with_external_data(skeleton, path, durability);
-  OutputFile file(path, durability);
-  write_rope(*content, file);
-  file.commit();
+  if (!content) return write_with_external_data(skeleton, path, options);
+  write_files(path, *content, "", nullptr, options);
   return {{content->size(), false}, {}};
 }
 

@@ -18,7 +18,7 @@ namespace onnx_opt {
 namespace {
 
 /// The temporary names that exist now, in a form that a signal handler may read.
-std::array<std::atomic<const char*>, 16> unfinished_files;
+std::array<std::atomic<const char*>, 256> unfinished_files;
 
 void replace_unfinished(const char* from, const char* to) {
   for (auto& slot : unfinished_files) {
@@ -141,6 +141,12 @@ OutputFile::~OutputFile() {
   if (temporary_.empty()) return;
   unlink(temporary_.c_str());
   replace_unfinished(temporary_.c_str(), nullptr);
+}
+
+void OutputFile::take_permissions_of(const std::string& other) const {
+  struct stat status{};
+  if (!direct_ && stat(other.c_str(), &status) == 0)
+    fchmod(file_.number(), (status.st_mode & 0777) | S_IWUSR);
 }
 
 void OutputFile::write(Bytes bytes) {

@@ -20,14 +20,18 @@ class OutputFile {
   /// Discards what was not committed.
   ~OutputFile();
 
+  const std::string& path() const { return path_; }
+  /// Its owner may still write to it.
+  void take_permissions_of(const std::string& other) const;
   void write(Bytes bytes);
+  /// Committing does this too.
+  void sync_content() const;
   /// Takes the place of whatever has the name.
   void commit();
   /// False if the name is taken.
   [[nodiscard]] bool commit_as_new();
 
  private:
-  void sync_content() const;
   void sync_folder() const;
   bool link_as(const std::string& name) const;
   void rename_into_place();

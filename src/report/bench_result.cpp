@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "report/digest.hpp"
 #include "report/escape.hpp"
+#include "report/figure_table.hpp"
 #include "report/html_page.hpp"
 #include "report/numbers.hpp"
 
@@ -14,8 +15,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 using Row = std::vector<std::string>;
-/// A row of headings, then rows that hold a name and figures.
-using Table = std::vector<Row>;
+using Table = FigureTable;
 
 constexpr double kMilliseconds = 1000;
 
@@ -105,39 +105,17 @@ std::vector<Table> tables_of(const BenchResult& result) {
   return tables;
 }
 
-std::string markdown_table(const Table& table) {
-  std::string lines;
-  for (const Row& row : table) {
-    for (const std::string& cell : row) lines += text("| {} ", markdown_text(cell));
-    lines += "|\n";
-    if (&row == &table.front())
-      lines += "| --- | " + join(Row(row.size() - 1, "--:"), " | ") + " |\n";
-  }
-  return lines;
-}
-
 std::string markdown_of(const BenchResult& result) {
   std::string page = text("### onnx-opt bench\n\n{}\n", markdown_text(conditions_text(result)));
-  for (const Table& table : tables_of(result)) page += "\n" + markdown_table(table);
+  for (const Table& table : tables_of(result)) page += "\n" + table_markdown(table);
   return text("{}\n{}\n", page, caveat(result));
-}
-
-std::string html_row(const Row& row, std::string_view tag) {
-  std::string cells;
-  for (const std::string& cell : row) {
-    cells +=
-        text("<{0}{1}>{2}</{0}>", tag, cells.empty() ? "" : " class=\"number\"", html_text(cell));
-  }
-  return "<tr>" + cells + "</tr>\n";
 }
 
 std::string html_of(const BenchResult& result) {
   std::string body = text("<h1>onnx-opt bench</h1><p>{}</p><p class=\"muted\">{}</p>\n",
                           html_text(conditions_text(result)), caveat(result));
   for (const Table& table : tables_of(result)) {
-    body += text("<h2>{}s</h2><table><thead>{}</thead>\n", table[0][0], html_row(table[0], "th"));
-    for (const Row& row : std::span(table).subspan(1)) body += html_row(row, "td");
-    body += "</table>\n";
+    body += text("<h2>{}s</h2>{}", table[0][0], table_html(table));
   }
   return html_page("onnx-opt bench: " + result.models[0].name, body);
 }
@@ -196,13 +174,7 @@ std::string render_report(const BenchResult& result, ReportFormat format) {
 std::string bench_text(const BenchResult& result, const TextStyle& style) {
   std::string page = wrapped("", printable(conditions_text(result)), style);
   for (const Table& table : tables_of(result)) {
-    std::vector columns(table[0].size(), TextTable::Column::Right);
-    columns.at(0) = TextTable::Column::Elastic;
-    TextTable aligned(std::move(columns));
-    for (const Row& row : table) {
-      aligned.add_row(row, &row == &table.front() ? Colour::Bold : Colour::None);
-    }
-    page += "\n" + aligned.render(style);
+    page += "\n" + table_text(table, style);
   }
   return page + "\n" + wrapped("", caveat(result), style);
 }

@@ -51,7 +51,7 @@ const Value* emit_room(Patch& patch, const Attention& a, const Masking& masking,
   return emit_scaled(patch, room, 0.5 / (std::abs(scale) * static_cast<double>(a.head_size)));
 }
 
-const Value* emit_proof(Patch& patch, const Attention& a, const Masking& masking, bool has_cache) {
+const Value* emit_leaves_no_weight(Patch& patch, const Attention& a, const Masking& masking) {
   const Sources sources = emit_sources(patch, a, masking);
   const Value* mask = masking.bias_steps.empty() ? patch.scalar(a.type, 0)
                                                  : emit_mask(patch, a, masking.bias_steps);
@@ -62,11 +62,23 @@ const Value* emit_proof(Patch& patch, const Attention& a, const Masking& masking
                                              emit_largest_size(patch, sources.key.source)});
     return patch.add("Less", {largest, room});
   };
-  if (!has_cache || masking.floor != -kInfinity) return fits();
+  if (a.key_length == a.query_length || masking.floor != -kInfinity) return fits();
   // A step of decoding mostly hides nothing, and then need not read the cache once more.
   const Value* is_exact = patch.add("Equal", {highest, patch.scalar(DType::Float, -kInfinity)});
   return emit_if(patch, is_exact, {sources.query.source, sources.key.source},
                  {"nothing_hidden", [&] { return is_exact; }}, {"scores_bounded", fits});
+}
+
+const Value* emit_proof(Patch& patch, const Attention& a, const Masking& masking) {
+  const Value* proof =
+      masking.depends_on_scores() ? emit_leaves_no_weight(patch, a, masking) : nullptr;
+  for (const ScoreStep& step : masking.lifting_steps) {
+    const Value* lift =
+        emit_reduced(patch, "ReduceMax", emit_scaled(patch, step.operand, step.number));
+    const Value* is_small = patch.add("Less", {lift, patch.scalar(DType::Float, kMaxLift)});
+    proof = proof ? patch.add("And", {proof, is_small}) : is_small;
+  }
+  return proof;
 }
 
 }  // namespace
@@ -92,9 +104,8 @@ Context emit_unfused(Patch& patch, const Attention& a, const Masking& /*masking*
 Context emit_checked(Patch& patch, const Attention& described, const Masking& masking,
                      Emitter fused) {
   const Attention a = within_branch(described);
-  const Value* proof = emit_proof(patch, a, masking, a.key_length != a.query_length);
   return emit_either(
-      patch, a, proof, [&] { return fused(patch, a, masking); },
+      patch, a, emit_proof(patch, a, masking), [&] { return fused(patch, a, masking); },
       [&] { return emit_unfused(patch, a, masking); }, kUnfusedBranch);
 }
 

@@ -21,7 +21,7 @@ bool may_fit(const Attention& a, const Masking& masking, int64_t queries) {
   if (!masking.edges || masking.edges->empty() || masking.edges->back() != past) return false;
   const Dims& edges = *masking.edges;
   const bool passes_window = edges.size() > 1 && provably_le(1, edges.end()[-2] + a.query_length);
-  return !masking.needs_check() && !passes_window && !provably_le(1, past) &&
+  return !masking.depends_on_scores() && !passes_window && !provably_le(1, past) &&
          !provably_le(a.query_length, queries) && a.head_size % kHeadSizeUnit == 0 &&
          a.head_size == a.value_head_size;
 }

@@ -157,7 +157,7 @@ bool has_fresh_keys(const Attention& a) {
 }  // namespace
 
 bool gains_from_linear_form(const Patch& patch, const Attention& a, const Masking& masking) {
-  if (!masking.edges || masking.needs_check() || patch.opset() < kMinOpset ||
+  if (!masking.edges || masking.depends_on_scores() || patch.opset() < kMinOpset ||
       provably_le(a.query_length, kFewTokens) || provably_le(a.key_length, kFewTokens))
     return false;
   return patch.target().prefers(masking.edges->empty() ? "attention-without-bias"

@@ -43,6 +43,12 @@ std::optional<Diagonals> effect_of(const ScoreStep& step) {
   return effect;
 }
 
+/// What a step may add to a score.
+Interval effect_range(const ScoreStep& step) {
+  const Interval range = step.kind == Add ? interval_of(*step.operand) : Interval{0, 0};
+  return step.number < 0 ? Interval{-range.high, -range.low} : range;
+}
+
 bool does_nothing(const ScoreStep& step) {
   if (step.kind == Add && interval_of(*step.operand).only_value() == 0) return true;
   const std::optional<Diagonals> effect = effect_of(step);
@@ -149,7 +155,11 @@ class MaskingFinder {
       throw Declined(
           decline("fill-too-high", "masked scores are set to {:g}, which leaves them weight", fill)
               .advise("mask with the lowest finite float"));
-    if (step.number > kAbsorbing) list_for_factor(step).push_back(step);
+    if (step.number > kAbsorbing) return list_for_factor(step).push_back(step);
+    for (const ScoreStep& other : later) {
+      if (effect_range(other).high > kMaxLift && !is_made_of_products(*other.operand))
+        masking_.lifting_steps.push_back(other);
+    }
   }
 
   /// As in `scores * mask - 10000 * (1 - mask)`.
@@ -158,10 +168,7 @@ class MaskingFinder {
       throw Declined(
           decline("multiplied", "the masked scores are multiplied by '{}'", step.operand->name)
               .advise("apply the factor before the mask"));
-    const auto may_hide = [](const ScoreStep& other) {
-      const Interval range = other.kind == Add ? interval_of(*other.operand) : Interval{0, 0};
-      return (other.number < 0 ? -range.high : range.low) <= kHiding;
-    };
+    const auto may_hide = [](const ScoreStep& other) { return effect_range(other).low <= kHiding; };
     Steps& list = list_for_factor(step);
     if (&list == &masking_.inexact_steps && std::ranges::none_of(later, may_hide))
       throw Declined(decline("multiplied",

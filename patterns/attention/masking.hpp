@@ -13,6 +13,9 @@ namespace onnx_opt::attention {
 
 using Steps = std::vector<ScoreStep>;
 
+/// A term below this cannot cancel a fill that swallows the scores.
+inline constexpr double kMaxLift = 1e18;
+
 struct Masking {
   /// Of the scores, without the scales found on the way to the queries and keys.
   double scale = 1;
@@ -27,13 +30,17 @@ struct Masking {
   Steps inexact_steps;
   /// What the masked scores are clamped to, which is left out on the same condition.
   double floor = -kInfinity;
+  /// Terms that follow a fill and may be large enough to cancel it. The score that the fill
+  /// replaced would then count again.
+  Steps lifting_steps;
   /// Whether the bias hides exactly the keys after each query's own position, and does nothing
   /// else.
   bool is_causal = false;
   /// The edges of the bias, if it falls into bands; see patterns/analysis/bands.hpp.
   std::optional<Dims> edges;
 
-  bool needs_check() const { return !inexact_steps.empty() || floor != -kInfinity; }
+  bool depends_on_scores() const { return !inexact_steps.empty() || floor != -kInfinity; }
+  bool needs_check() const { return depends_on_scores() || !lifting_steps.empty(); }
 };
 
 /// Throws Declined if there is no such form.

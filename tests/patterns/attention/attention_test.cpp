@@ -117,7 +117,7 @@ TEST_CASE("attention holds no mask for all queries where they may be many", "[at
 
 TEST_CASE("attention proves as it runs that an inexact mask does no harm", "[attention]") {
   for (const char* steps : {"l = Where(keep, s, far)", "a = Where(keep, s, far)  l = Add(a, m)",
-                            "a = Add(s, m)  l = Max(a, far)",
+                            "a = Add(s, m)  l = Max(a, far)", "a = Where(keep, s, low)  l = Add(a, m)",
                             "a = Mul(s, m)  b = Sub(one, m)  c = Mul(b, far)  l = Add(a, c)"}) {
     const Rewritten result = rewrite("", graph_text({.inputs = kHeads, .body = block(steps)}));
     CHECK(result.applied(kRule) == 1);

@@ -109,8 +109,10 @@ Outcome emit_rotation(Patch& patch, const Rotation& rotation, const Value& x,
 }
 
 /// With one column for each pair of features. Null if the table has another form.
-const Value* table_by_pair(Patch& patch, const Rotation& rotation, const Value* table) {
+const Value* table_by_pair(Patch& patch, const Rotation& rotation, bool sine) {
+  const Value* table = sine ? rotation.sin : rotation.cos;
   if (table->rank() < (rotation.tables_stacked ? 2 : 1)) return nullptr;
+  if (rotation.tables_joined) table = emit_slice(patch, table, -1, sine ? 1 : 0, sine ? 2 : 1);
   if (rotation.tables_stacked) table = emit_squeeze(patch, table, {table->rank() - 1});
   if (rotation.tables_doubled) table = emit_undoubled(patch, *table, rotation.interleaved);
   return table && table->shape && table->dim(-1) * 2 == rotation.width ? table : nullptr;
@@ -129,11 +131,12 @@ std::optional<Outcome> objection(const Patch& patch, const Rotation& rotation) {
 }
 
 Outcome fuse(const Node& root, Patch& patch) {
-  const auto rotation = root.is("Concat") ? rotation_by_parts(root) : rotation_by_sum(root);
+  auto rotation = root.is("Concat") ? rotation_by_parts(root) : rotation_by_sum(root);
+  if (!rotation) rotation = rotation_by_matrix(root);
   if (!rotation) return no_match();
   if (auto outcome = objection(patch, *rotation)) return *outcome;
-  const Value* cos = table_by_pair(patch, *rotation, rotation->cos);
-  const Value* sin = table_by_pair(patch, *rotation, rotation->sin);
+  const Value* cos = table_by_pair(patch, *rotation, false);
+  const Value* sin = table_by_pair(patch, *rotation, true);
   if (!cos || !sin || padded_to(*cos->shape, 4) != padded_to(*sin->shape, 4))
     return decline("tables-unproved", "'{}' and '{}' may not hold one angle for each pair",
                    rotation->cos->name, rotation->sin->name)

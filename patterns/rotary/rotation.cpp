@@ -1,5 +1,6 @@
 #include "patterns/rotary/rotation.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "patterns/analysis/nodes.hpp"
@@ -164,7 +165,70 @@ std::optional<Rotation> rotation_of_parts(const Node& concat, const std::array<T
   return has_rest && !rotation->interleaved ? rotation : std::nullopt;
 }
 
+/// Whether the elements of `table`, taken four at a time, are (c, -s, s, c).
+bool holds_rotations(const Value* table) {
+  table = before_reshapes(table);
+  if (const Tensor& numbers = table->constant) {
+    bool holds = numbers.size() % 4 == 0;
+    for (int64_t at = 0; holds && at < numbers.size(); at += 4)
+      holds = numbers.double_at(at) == numbers.double_at(at + 3) &&
+              numbers.double_at(at + 1) == -numbers.double_at(at + 2);
+    return holds;
+  }
+  const Node* node = table->producer();
+  if (node && node->is("Cast")) return is_float(table->dtype) && holds_rotations(node->input(0));
+  const auto axis = node && node->is("Concat")
+                        ? normalized_axis(node->int_attr("axis", 0), table->rank())
+                        : std::nullopt;
+  if (!axis) return false;
+  const auto parts = node->inputs();
+  const auto run = [&](const Value* part) {
+    return part->shape ? product(std::span(*part->shape).subspan(*axis)) : Dim(-1);
+  };
+  if (parts.size() == 4 &&
+      std::ranges::all_of(parts, [&](const Value* part) { return run(part) == 1; })) {
+    const Signed second = without_sign(parts[1]);
+    return before_reshapes(parts[0]) == before_reshapes(parts[3]) && second.negated &&
+           before_reshapes(second.value) == before_reshapes(parts[2]);
+  }
+  return std::ranges::all_of(
+      parts, [&](const Value* part) { return exact_div(run(part), 4) && holds_rotations(part); });
+}
+
+/// The table of 2 by 2 matrices whose column `index` is `column`, or null.
+const Value* matrices_of(const Value& column, int64_t index) {
+  const std::optional<Section> section = section_of(column);
+  if (!section || !section->drops_axis || section->begin != index) return nullptr;
+  const Value* table = section->source;
+  const bool fits = table->rank() >= 3 && section->axis == table->rank() - 1 &&
+                    table->dim(-1) == 2 && table->dim(-2) == 2;
+  return fits ? table : nullptr;
+}
+
 }  // namespace
+
+std::optional<Rotation> rotation_by_matrix(const Node& sum) {
+  const Node *left = produced_by(sum.input(0), "Mul"), *right = produced_by(sum.input(1), "Mul");
+  if (!sum.is("Add") || !left || !right || !sum.output()->shape) return std::nullopt;
+  for (const auto& [first, second] : {std::pair(left, right), std::pair(right, left)}) {
+    for (const size_t i : {0, 1}) {
+      for (const size_t j : {0, 1}) {
+        const Value* table = matrices_of(*first->input(i), 0);
+        if (!table || table != matrices_of(*second->input(j), 1)) continue;
+        const Value* a = first->input(1 - i);
+        std::optional<Rotation> rotation = pairs_of(a, second->input(1 - j));
+        if (!rotation || !rotation->interleaved || !is_stacked(*a) ||
+            product(*sum.output()->shape) != product(*a->shape) * 2 || !holds_rotations(table))
+          continue;
+        rotation->cos = rotation->sin = first->input(i);
+        rotation->tables_stacked = rotation->tables_joined = true;
+        rotation->result = sum.output();
+        return rotation;
+      }
+    }
+  }
+  return std::nullopt;
+}
 
 std::optional<Rotation> rotation_by_sum(const Node& sum) {
   for (const auto& [straight, turned] : readings_of(&sum)) {

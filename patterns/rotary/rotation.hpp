@@ -23,6 +23,8 @@ struct Rotation {
   bool tables_doubled = false;
   /// Whether the tables have a last axis of size 1 after that of the pairs.
   bool tables_stacked = false;
+  /// Whether they are one table, with the cosine and then the sine on that last axis.
+  bool tables_joined = false;
   bool sin_negated = false;
 
   /// Holds the rotated features in their order, and then the others if `keeps_rest`.
@@ -34,5 +36,7 @@ struct Rotation {
 std::optional<Rotation> rotation_by_sum(const Node& sum);
 /// `Concat(a * cos - b * sin, b * cos + a * sin)`
 std::optional<Rotation> rotation_by_parts(const Node& concat);
+/// `m[..., 0] * a + m[..., 1] * b`, where m ends in the matrices ((cos, -sin), (sin, cos)).
+std::optional<Rotation> rotation_by_matrix(const Node& sum);
 
 }  // namespace onnx_opt::rotary

@@ -78,7 +78,10 @@ class Undoubler {
   }
 
   const Value* of_result(const Node& node, const Dims& half) {
-    if (has_trait(node, Trait::Elementwise)) return of_elementwise(node);
+    // Tables may be joined along their rows, and pairs of neighbours also side by side.
+    const bool joins = node.is("Concat") && node.input(0)->shape &&
+                       (interleaved_ || node.input(0)->dim(-1) == node.output()->dim(-1));
+    if (joins || has_trait(node, Trait::Elementwise)) return of_each_input(node, !joins);
     const Value* data = node.input(0);
     if (!data || data->rank() < 1) return nullptr;
     if (node.is("Gather") && !picks_rows(node)) {
@@ -95,10 +98,11 @@ class Undoubler {
                     : patch_.copy_of(node, inputs).output();
   }
 
-  const Value* of_elementwise(const Node& node) {
+  const Value* of_each_input(const Node& node, bool broadcasts) {
     Inputs inputs = inputs_of(node);
     for (const Value*& input : inputs) {
-      if (!input || input->rank() == 0 || (input->shape && input->dim(-1) == 1)) continue;
+      if (broadcasts && (!input || input->rank() == 0 || (input->shape && input->dim(-1) == 1)))
+        continue;
       input = of(input);
       if (!input) return nullptr;
     }

@@ -40,6 +40,11 @@ TEST_CASE("rotary-embedding knows each spelling", "[rotary]") {
     {"every two turned", kInputs,
      flat + "d = Gather<axis=1>(angles, twice)  cos = Cos(d)  sin = Sin(d)  " + kNeighbours +
      "nb = Neg(b)  " + stacked("nb", "a", "turned") + kSum, "Gather Gather Cos Sin RotaryEmbedding"},
+    {"a table for each axis of an image", "float[n,2,s,8] x, float[s,1] row, float[s,3] column",
+     "<int64[4] flat = {0, 0, 0, 8}, int64[6] twice = {0,0,1,1,2,2}>"
+     "r = Concat<axis=1>(row, row)  c = Gather<axis=1>(column, twice)  d = Concat<axis=1>(r, c)  "
+     "cos = Cos(d)  sin = Sin(d)  " + kNeighbours + "nb = Neg(b)  " + stacked("nb", "a", "turned") + kSum,
+     "Gather Gather Concat Concat Cos Sin RotaryEmbedding"},
     {"a part of the features", "float[n,2,s,12] x, float[s,4] angles",
      kTables + kHalves + kParts +
      "rest = Slice(x, i8, imax, m1)  y = Concat<axis=3>(first, second, rest)",
@@ -50,6 +55,21 @@ TEST_CASE("rotary-embedding knows each spelling", "[rotary]") {
      .body = kRotateHalf, .ops = "Cos Sin Squeeze Squeeze RotaryEmbedding", .opset = 23,
      .target = Target::Onnx},
   });
+}
+
+TEST_CASE("rotary-embedding knows a matrix for each pair, if it is a rotation", "[rotary]") {
+  const auto applied = [](const char* entries) {
+    const std::string body = text(R"(<int64[4] square = {{0, 0, 2, 2}}, int64[6] pairs = {{0, 0, 0, 4, 1, 2}}>
+        t = Unsqueeze(angles, m1)  c = Cos(t)  sine = Sin(t)  neg = Neg(sine)
+        four = Concat<axis=-1>({})  m = Reshape(four, square)  z = Reshape(x, pairs)
+        first = Gather<axis=-1>(m, at0)  a = Gather<axis=-1>(z, at0)  p = Mul(first, a)
+        second = Gather<axis=-1>(m, at1)  b = Gather<axis=-1>(z, at1)  q = Mul(b, second)
+        y = Add(p, q))", entries);
+    return rewrite(kRule, graph_text({.inputs = kInputs, .body = body})).applied(kRule);
+  };
+  CHECK(applied("c, neg, sine, c") == 1);
+  CHECK(applied("c, sine, sine, c") == 0);
+  CHECK(applied("c, neg, sine, t") == 0);
 }
 
 TEST_CASE("rotary-embedding takes angles that differ along the batch", "[rotary]") {

@@ -17,9 +17,6 @@ namespace {
 
 /// With no difference in the outputs to back it, a faulty step needs stronger evidence.
 constexpr double kUnpromptedLeniency = 10;
-/// A rewritten model hangs if it takes this much longer than the original.
-constexpr double kPatienceSeconds = 10;
-constexpr double kPatienceFactor = 50;
 /// One sample of how far rounding moves the outputs may fall well short of the next.
 constexpr double kSensitivityMargin = 10;
 
@@ -162,7 +159,7 @@ TrialResult Checker::compare(const Model& actual, const Trial& trial) const {
 
 TrialResult Checker::run_trial(RunnableModel& actual, const Trial& trial,
                                RunControl control) const {
-  control.time_limit = kPatienceSeconds + kPatienceFactor * trial.seconds;
+  control.time_limit = trial.time_limit();
   std::string_view stage = "loads";
   try {
     actual.load();

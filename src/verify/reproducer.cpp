@@ -25,6 +25,8 @@ Model step_model(const Model& model, const Value& result, const Cone& cone,
 /// The result at which the run of `after` stops, or the first after it that has a counterpart.
 const Value* first_missing_result(const Model& after, const Counterparts& counterparts,
                                   const NamedTensors& feeds, const VerifyOptions& options) {
+  // A runtime does not show how far it came, and may hang again.
+  if (options.runtime) return nullptr;
   const Recording run = record_run(after, feeds, options, [](const Value&) { return false; });
   if (run.problem.empty() || run.results.empty() || run.results.back().tensor) return nullptr;
   const Value* value = run.results.back().value;

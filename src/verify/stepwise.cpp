@@ -103,7 +103,8 @@ class StepChecker {
       Graph::replace_uses(*cloner.find(value), *given);
       probes.emplace_back(value, add_probe(*cloner.find(value)));
     }
-    NamedTensors outputs = RunnableModel(cut, options_).run(feeds).tensors;
+    NamedTensors outputs =
+        RunnableModel(cut, options_).run(feeds, {.time_limit = trial_.time_limit()}).tensors;
     const auto named = tensors_by_name(outputs);
     for (const auto& [value, name] : probes) {
       check(counterparts_.at(value), *value, *named.at(name));

@@ -21,6 +21,9 @@ struct Trial {
   /// The float type in which the model does most of its work.
   DType precision = DType::Undefined;
   double seconds = 0;
+
+  /// After how many seconds another model's run on these feeds counts as a hang.
+  double time_limit() const { return 10 + 50 * seconds; }
 };
 
 struct Trials {

@@ -13,7 +13,7 @@ import onnx
 import onnx.parser
 import onnxruntime
 import pytest
-from oracle import CORPUS, ROOT
+from oracle import CORPUS, ROOT, load_graph
 
 LIBRARY = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*"))
 RUNTIME = ["--runtime", "onnxruntime", "--runtime-library", LIBRARY, "--threads", 1]
@@ -92,10 +92,12 @@ def test_containers_are_spread_as_the_executor_spreads_them(cli, save):
 
 def test_an_optimization_names_the_runtime_and_ends_with_the_speed_up(optimize):
     result = optimize(CORPUS["distilbert"].model, *RUNTIME, "--require", "verified")
+    assert result.report["verification"]["runtime"] == IDENTITY
     speed = result.report["speed_up"]
     assert speed["ratio"] == pytest.approx(speed["median_ms_before"] / speed["median_ms_after"])
-    assert result.stdout.splitlines()[-1].split()[0] == "Speed-up"
-    assert f"onnxruntime {onnxruntime.__version__} (cpu)" in result.stdout.splitlines()[-1]
+    last = " ".join(result.stdout.split()).partition("Speed-up ")[2]
+    assert last.startswith(f"{speed['ratio']:.2f}x")
+    assert last.endswith(f"{onnxruntime.__version__} (cpu) at {speed['sizes']}, on 1 thread")
 
 
 def test_bench_gives_the_runtimes_own_operators_and_memory(cli, save, tmp_path):
@@ -122,6 +124,10 @@ def test_custom_operators_are_checked_whole(cli, optimize, save, tmp_path):
     assert "--runtime-op-library" in cli("run", model, *RUNTIME, status=2).stderr
     flags = [*RUNTIME, "--runtime-op-library", built_library("custom_operator", tmp_path)]
     assert run_outputs(cli, model, {"x": np.float32([1, 2, 3, 4])}, *flags)["y"] == [-2, -4, -6, -8]
+    output = optimize(model, *flags, "--require", "verified").model
+    cli("diff", model, output, *flags)
+    other = save(TWICE.replace("Neg", "Abs"), "other.onnx", ', "custom": 1')
+    cli("diff", model, other, *flags, status=1)
 
 
 @pytest.mark.parametrize("fault", ["crash", "crash-on-load"])
@@ -164,10 +170,11 @@ def test_python_uses_the_runtime_of_its_own_environment(program, save):
     script = f"""if True:
         import onnx_opt
         model = {str(save(GELU))!r}
-        print(onnx_opt.bench(model, runs=1, runtime="onnxruntime")["runtime"])"""
+        print(onnx_opt.bench(model, runs=1, runtime="onnxruntime")["runtime"])
+        print(onnx_opt.diff(model, model, runtime="onnxruntime")["verification"]["runtime"])"""
     variables = {"PATH": "/absent", "PYTHONPATH": str(ROOT / "python"), "ONNX_OPT": str(program)}
     printed = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
-    assert printed.splitlines() == [str(IDENTITY)]
+    assert printed.splitlines() == [str(IDENTITY)] * 2
 
 
 @pytest.mark.parametrize(
@@ -197,3 +204,53 @@ def test_a_wheel_without_the_library_is_not_passed_over(cli, save, tmp_path):
     variables = {"PATH": f"{sys.prefix}/bin", "PYTHONPATH": str(tmp_path)}
     result = cli("run", save(GELU), "--runtime", "onnxruntime", env=variables, status=2)
     assert "wheels ship from 1.19" in result.stderr
+
+
+@pytest.mark.parametrize("fault", ["crash", "crash-on-load", "hang"])
+def test_a_rewrite_that_the_runtime_cannot_take_is_rolled_back(optimize, save, faulty, fault):
+    result = optimize(save(GELU), *faulty(fault, "com.microsoft"))
+    (rolled_back,) = result.report["rolled_back"]
+    assert "gelu" in rolled_back["rule"]
+    assert "the runtime crashes" in rolled_back["problem"]
+    assert Path("hanging").exists() == (fault == "hang")
+    assert result.report["verification"]["status"] == "passed"
+    operators = {node.op_type for node in load_graph(result.model).graph.node}
+    assert operators & {"Erf", "Identity"} == {"Erf"}
+
+
+def test_a_form_that_an_old_release_gets_wrong_is_caught(optimize, save, old_runtime):
+    """Before 1.22, MultiHeadAttention misreads a bias that the heads share, past the first row."""
+    model = save("""(float[3, 2, 5, 4] q, float[3, 2, 4, 5] k, float[3, 2, 5, 4] v, float[3, 1, 5, 5] b)
+        => (float[3, 5, 8] y) <int64[3] merged = {3, 5, 8}> {
+          s = MatMul(q, k)  t = Add(s, b)  p = Softmax(t)  c = MatMul(p, v)
+          r = Transpose<perm = [0, 2, 1, 3]>(c)  y = Reshape(r, merged) }""")
+    old = [*RUNTIME, "--runtime-library", old_runtime.library]
+    too_new = ["--target", "onnxruntime:1.22"]
+    for flags in ([*too_new], [*too_new, *RUNTIME], old):
+        assert optimize(model, *flags, "--require", "attention").report["rolled_back"] == []
+
+    result = optimize(model, *too_new, *old)
+    (rolled_back,) = result.report["rolled_back"]
+    assert rolled_back["rule"] == "attention"
+    assert "attention" in result.stderr
+    assert "onnxruntime 1.20.1 (cpu)" in result.stdout
+    assert result.report["verification"]["runtime"] == IDENTITY | {"release": "1.20.1"}
+
+    numbers = np.random.default_rng(0)
+    feeds = {
+        port.name: numbers.standard_normal(
+            [d.dim_value for d in port.type.tensor_type.shape.dim], np.float32
+        )
+        for port in load_graph(model).graph.input
+    }
+    np.testing.assert_allclose(
+        *(old_runtime.run(m, [feeds]) for m in (result.model, model)), atol=1e-5
+    )
+
+
+def test_an_input_that_fails_in_the_runtime_is_said_to(optimize, save, faulty):
+    result = optimize(save(GELU), *faulty("crash", "Erf"), "-q")
+    assert result.report["rolled_back"] == []
+    assert result.report["verification"]["status"] == "partial"
+    assert "crashes" in result.stderr
+    assert result.report["speed_up"] is None

@@ -36,7 +36,9 @@ void crash() {
   std::abort();
 }
 
+/// Each hang costs the test ten seconds, so those after the first are crashes.
 void hang() {
+  if (access("hanging", F_OK) == 0) crash();
   std::fclose(std::fopen("hanging", "w"));
   for (;;) pause();
 }

@@ -52,8 +52,9 @@ Outcome needs_newer_opset(const Patch& patch) {
 }
 
 const Value* emit_mean(Patch& patch, const Value* x, Ints axes) {
+  // ONNX Runtime ignores a negative axis of an empty tensor.
+  for (int64_t& axis : axes) axis += x->rank();
   if (patch.opset() >= 18) return patch.add("ReduceMean", {x, patch.ints(axes)});
-  for (int64_t& axis : axes) axis += patch.opset() < 11 ? x->rank() : 0;
   return patch.add("ReduceMean", {x}, {{"axes", axes}});
 }
 

@@ -203,6 +203,8 @@ class Analyser {
       return need;
 
     auto reading = read_by_attention(node, index);
+    if (reading && of_result.skips(2) && reading->demand.mask->dim(2) == length_)
+      reading->demand.has_kept_queries = true;
     if (!reading && need.padded_axes == 0) reading = read_by_head(node, index, length_);
     if (!reading || !holds_positions(input, reading->axis)) return need;
     const Demand& demand = reading->demand;

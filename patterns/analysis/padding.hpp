@@ -34,6 +34,8 @@ struct Demand {
   int64_t axis = 0;
   /// Whether a boolean `mask` is true at what is not read.
   bool is_inverted = false;
+  /// Whether `mask` has a row for each position, and only the rows of kept positions count.
+  bool has_kept_queries = false;
   Dim begin;
   Dim end;
 

@@ -25,36 +25,77 @@ const Value* emit_ones_where(Patch& patch, const Value* condition) {
   return emit_cast(patch, emit_cast(patch, condition, DType::Bool), DType::Float);
 }
 
-/// True where `demand` reads, in the shape of its mask.
-const Value* emit_is_read(Patch& patch, const Demand& demand) {
-  const Value* mask = demand.is_inverted ? patch.add("Not", {demand.mask}) : demand.mask;
-  if (demand.kind == Nonzero) return mask;
-  // A query whose keys are all hidden weighs them all.
-  const Value* bias = demand.kind == BiasedKeys ? mask : emit_ones_where(patch, mask);
-  const Value* gap = patch.scalar(DType::Float, demand.kind == BiasedKeys ? kHidingGap : 0);
-  const Value* least = patch.add("Sub", {emit_maximum(patch, bias, demand.axis), gap});
-  return patch.add("Not", {patch.add("Less", {bias, least})});
-}
-
-/// 1 at the positions that `demand` reads and 0 elsewhere. It broadcasts to [batch, length].
-const Value* emit_demand(Patch& patch, const Demand& demand, const Dim& length) {
-  if (demand.kind == Range) {
-    const Value* positions = emit_positions(patch, 0, length);
-    const auto before = [&](const Dim& bound) {
-      return emit_ones_where(patch, patch.add("Less", {positions, emit_size(patch, bound)}));
-    };
-    return demand.begin == 0 ? before(demand.end)
-                             : patch.add("Sub", {before(demand.end), before(demand.begin)});
-  }
-  const Value* ones = emit_ones_where(patch, emit_is_read(patch, demand));
+/// Reduces ones and zeros in the shape of a mask to [batch, positions along `axis`].
+const Value* emit_any(Patch& patch, const Value* ones, int64_t axis) {
   Ints other_axes;
-  for (int64_t axis = 1; axis < demand.mask->rank(); ++axis) {
-    if (axis == demand.axis) continue;
-    ones = emit_maximum(patch, ones, axis);
-    other_axes.push_back(axis);
+  for (int64_t other = 1; other < ones->rank(); ++other) {
+    if (other == axis) continue;
+    if (ones->dim(other) != 1) ones = emit_maximum(patch, ones, other);
+    other_axes.push_back(other);
   }
   return emit_squeeze(patch, ones, other_axes);
 }
+
+/// Works out at run time which positions are kept, as 1 or 0.
+class KeptPositions {
+ public:
+  KeptPositions(Patch& patch, Dims shape) : patch_(patch), shape_(std::move(shape)) {}
+
+  void add(const Demand& demand) {
+    if (demand.kind == Range) {
+      const Value* before_end = emit_before(demand.end);
+      join(read_, demand.begin == 0 ? before_end
+                                    : patch_.add("Sub", {before_end, emit_before(demand.begin)}));
+      return;
+    }
+    const Value* mask = demand.is_inverted ? patch_.add("Not", {demand.mask}) : demand.mask;
+    const Value* ones =
+        demand.kind == Nonzero ? emit_ones_where(patch_, mask) : emit_weighed_keys(demand, mask);
+    join(read_, emit_any(patch_, ones, demand.axis));
+  }
+
+  /// [batch, length]
+  const Value* finish() {
+    // Every sequence keeps a row, so that there is always one to copy.
+    if (!reads_a_key_) join(read_, emit_before(1));
+    if (blind_) join(read_, emit_maximum(patch_, patch_.add("Mul", {blind_, read_}), 1));
+    return read_->shape == shape_ ? read_ : emit_expand(patch_, read_, shape_);
+  }
+
+ private:
+  void join(const Value*& all, const Value* more) {
+    all = all ? patch_.add("Max", {all, more}) : more;
+  }
+
+  const Value* emit_before(const Dim& bound) {
+    const Value* positions = emit_positions(patch_, 0, shape_[1]);
+    return emit_ones_where(patch_, patch_.add("Less", {positions, emit_size(patch_, bound)}));
+  }
+
+  const Value* emit_weighed_keys(const Demand& demand, const Value* mask) {
+    const bool is_bias = demand.kind == BiasedKeys;
+    const auto number = [&](double value) { return patch_.scalar(DType::Float, value); };
+    const Value* bias = is_bias ? mask : emit_ones_where(patch_, mask);
+    const Value* highest = emit_maximum(patch_, bias, demand.axis);
+    const Value* least = is_bias ? patch_.add("Sub", {highest, number(kHidingGap)}) : highest;
+    const Value* has_no_weight = patch_.add("Less", {bias, least});
+    if (demand.has_kept_queries) {
+      const Value* is_blind = patch_.add("Less", {highest, number(is_bias ? -kHidingGap : 1)});
+      join(blind_, emit_any(patch_, emit_ones_where(patch_, is_blind), 2));
+      has_no_weight = patch_.add("Or", {has_no_weight, is_blind});
+    }
+    reads_a_key_ |= !demand.has_kept_queries;
+    return emit_ones_where(patch_, patch_.add("Not", {has_no_weight}));
+  }
+
+  Patch& patch_;
+  Dims shape_;
+  const Value* read_ = nullptr;
+  /// The queries whose keys are all hidden. Such a query weighs them all, so if it is kept, its
+  /// whole sequence is. Under a causal or a local mask most padding is of this kind.
+  const Value* blind_ = nullptr;
+  bool reads_a_key_ = false;
+};
 
 /// The nodes whose results change in their padding, and the last ones that read such results.
 struct Plan {
@@ -185,16 +226,12 @@ Outcome skip_padded_rows(const Node& softmax, Patch& patch) {
   if (!keys || !is_first_reader(*softmax.input(0)->producer(), *keys->mask)) return no_match();
   const Dims positions = {softmax.input(0)->dim(0), softmax.input(0)->dim(3)};
   const PaddingAnalysis analysis = analyse_padding(softmax.graph(), positions[0], positions[1]);
-  Plan plan = plan_packing(softmax.graph(), analysis);
+  const Plan plan = plan_packing(softmax.graph(), analysis);
   if (plan.packed.empty()) return no_match();
 
-  // The root's demand keeps a row of each sequence, so there is always one to copy.
-  const Value* is_kept = emit_demand(patch, *keys, positions[1]);
-  std::erase(plan.demands, *keys);
-  for (const Demand& demand : plan.demands)
-    is_kept = patch.add("Max", {is_kept, emit_demand(patch, demand, positions[1])});
-  Packer packer(patch,
-                is_kept->shape == positions ? is_kept : emit_expand(patch, is_kept, positions));
+  KeptPositions kept(patch, positions);
+  for (const Demand& demand : plan.demands) kept.add(demand);
+  Packer packer(patch, kept.finish());
 
   Outcome outcome;
   for (const Node* node : plan.nodes) {

@@ -68,6 +68,17 @@ TEST_CASE("skip-padded-rows keeps a position that is read although it is masked"
   CHECK(packed_products(encoder("y = Gather<axis=1>(h, at0)")) == 2);
 }
 
+TEST_CASE("skip-padded-rows ignores the queries of padding under a causal mask", "[matmul]") {
+  const std::string causal = R"(n = Shape<start=1>(mask)  t0 = Squeeze(n)  r0 = Range(at0, t0, at1)
+      r1 = Unsqueeze(r0, i1)  past = LessOrEqual(r0, r1)  real = Cast<to=9>(m)  seen = And(past, real)
+      bias = Where(seen, zero, low)  masked = Add(scores, bias) )";
+  const std::string pooling = "t = Mul(h, column)  y = ReduceSum(t, i1)";
+  CHECK(packed_products(encoder(pooling, causal)) == 4);
+  CHECK(packed_products(encoder("y = Identity(h)", causal)) == 2);
+  // The first row of the second sequence is padding that sees nothing, and is read.
+  CHECK(packed_products(encoder("y = Gather<axis=1>(h, at0)", causal)) == 2);
+}
+
 TEST_CASE("skip-padded-rows keeps rows that may count", "[matmul]") {
   CHECK(packed_products(encoder("y = Identity(h)", kBias, "-10000")) == 0);
   CHECK(packed_products(encoder("y = Identity(h)"), "float[] y, float[] kt, float[] v") == 0);

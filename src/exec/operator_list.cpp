@@ -16,7 +16,8 @@ This page is written by `onnx-opt operators > docs/operators.md`.
 
 The types are those that the kernels compute in. A narrower type is widened to one of them and the
 result narrowed again, so float32 also serves float16 and bfloat16, and int64 serves the other
-integers. "Function body" means that the operator runs by its definition in the ONNX standard.
+integers. "Function body" means that the operator runs by its definition in the ONNX standard,
+up to opset 27. Kernels hold up to opset 29.
 
 | Operator | Opsets | Types |
 | --- | --- | --- |

@@ -1,8 +1,8 @@
-"""What the installed onnx package has no tests for, against the formulas of the specification."""
+"""What is newer than the installed onnx and ONNX Runtime, against its defining formula."""
 
 import numpy as np
 import pytest
-from kernel_calls import call, flags, int32, real, reseed, run_arguments, write_model
+from kernel_calls import call, flags, int32, ms, real, reseed, run_arguments, write_model
 from oracle import mismatch
 
 
@@ -27,6 +27,14 @@ def attention():
         call("Attention", *cached, is_causal=1, **window),
         attend(q, k, v, (ahead >= -20) & (ahead <= 0)),
     )
+
+
+def bidirectional_groups():
+    q, k, v = real(2, 5, 8), real(2, 5, 8), real(2, 5, 8)
+    inputs = (q, k, v, None, None, int32([4, 2]), int32(5))
+    options = {"num_heads": 1, "kv_num_heads": 1, "causal": 0, "outputs": range(3)}
+    visible = np.arange(5) <= np.array([4, 2])[:, None, None]
+    return ms("GroupQueryAttention", *inputs, **options), attend(q, k, v, visible)
 
 
 def new(op, *inputs, **attributes):
@@ -62,7 +70,10 @@ def opsets_28_and_29():
 
 
 reseed()
-CASES = [pytest.param(*case, id=case[0].op) for case in (*attention(), *opsets_28_and_29())]
+CASES = [
+    pytest.param(*case, id=case[0].op)
+    for case in (*attention(), bidirectional_groups(), *opsets_28_and_29())
+]
 
 
 @pytest.mark.parametrize(("node", "want"), CASES)

@@ -318,6 +318,7 @@ void group_query_attention(KernelCall& call) {
   const Node& node = call.node();
   refuse_inputs_from(call, 12);
   refuse_attribute(node, "qk_output");
+  refuse_attribute(node, "sliding_window_cache");
   require(call.wants_output(1) && call.wants_output(2), "both present outputs must be declared");
   require(call.has_input(3) == call.has_input(4), "past_key and past_value must come together");
   Job job = grouped_operands(call);
@@ -332,9 +333,10 @@ void group_query_attention(KernelCall& call) {
   const int64_t capacity = std::max(total, past_key.length);
   job.key = present_output(call, 1, past_key, job.key, job.ranges, capacity);
   job.value = present_output(call, 2, past_value, job.value, job.ranges, capacity);
-  job.causal = true;
+  job.causal = flag(call, "causal", true);
   job.softcap = node.float_attr("softcap", 0);
   job.window = node.int_attr("local_window_size", -1);
+  require(job.causal || job.window < 0, "local_window_size needs the causal mask");
   const std::vector<float> zero_sinks(job.query.heads);
   job.sinks = optional_vector<float>(call, 11, job.query.heads, "head_sink");
   if (!job.sinks && node.int_attr("smooth_softmax", 0) == 1) job.sinks = zero_sinks.data();

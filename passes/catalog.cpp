@@ -5,6 +5,7 @@
 #include "passes/branches.hpp"
 #include "passes/folding.hpp"
 #include "passes/structure.hpp"
+#include "passes/tied_weights.hpp"
 #include "patterns/rules.hpp"
 
 namespace onnx_opt {
@@ -25,6 +26,7 @@ std::vector<Pass> all_passes(const PipelineOptions& options, const Graph* input)
        {eliminate_identity(), inline_known_if()},
        {{"dead-code", "Removes nodes whose results nothing reads", remove_dead_code},
         {"share-constants", "Keeps one of each set of equal constants", share_constants},
+        {"share-tied-weights", "Stores a table and its transpose once", share_tied_weights},
         {"share-subexpressions", "Computes equal nodes once", share_subexpressions}}},
       {"constants",
        "Constant folding",
@@ -77,6 +79,17 @@ std::vector<Pass> selected_passes(const PipelineOptions& options, const Graph* i
   }
   std::erase_if(passes, [](const Pass& p) { return p.rules.empty() && p.graph_rules.empty(); });
   return passes;
+}
+
+std::vector<std::string> optional_rules(const PipelineOptions& options) {
+  std::vector<std::string> names;
+  for (const Pass& pass : selected_passes(options)) {
+    if (pass.stage != Pass::Stage::InOrder) continue;
+    for (const Rule& rule : pass.rules) {
+      if (std::ranges::count(names, rule.name) == 0) names.push_back(rule.name);
+    }
+  }
+  return names;
 }
 
 std::vector<PassDescription> list_passes() {

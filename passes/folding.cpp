@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "exec/evaluate.hpp"
 #include "ops/quantization.hpp"
+#include "passes/tied_weights.hpp"
 #include "schema/operators.hpp"
 
 namespace onnx_opt {
@@ -138,6 +139,10 @@ Outcome fold(const Node& node, Patch& patch, int64_t max_growth, const ConstantS
   const int64_t growth =
       patch.root_is_new() ? patch.spare_bytes() : std::min(patch.spare_bytes(), max_growth);
   const int64_t max_bytes = bytes_freed(node) + std::max(growth, kFreeBytes);
+  if (node.is("Transpose") && !patch.root_is_new() && bytes_freed(node) == 0 &&
+      bytes_expected(node) >= kMinTiedBytes) {
+    return decline("tied", "'{}' would be stored twice", node.input(0)->name);
+  }
   if (bytes_expected(node) > max_bytes)
     return decline("too-large", "the result would take {} bytes", bytes_expected(node));
 

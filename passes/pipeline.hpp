@@ -30,6 +30,9 @@ struct PipelineOptions {
 Journal run_pipeline(Model& model, const PipelineOptions& options,
                      const RewriteControl& control = {});
 
+/// The selected rules that fuse or regroup, in order. Those that only clean up are left out.
+std::vector<std::string> optional_rules(const PipelineOptions& options);
+
 struct RuleDescription {
   std::string name;
   std::string summary;

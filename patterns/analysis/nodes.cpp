@@ -11,13 +11,6 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-bool rounds_or_compares(const Node& node) {
-  if (node.is("Cast|CastLike")) return !is_float(node.output()->dtype);
-  return node.is(
-      "Floor|Ceil|Round|Sign|Mod|Equal|Less|LessOrEqual|Greater|GreaterOrEqual|Range|Resize|"
-      "Upsample|QuantizeLinear");
-}
-
 /// A bound that is an attribute before opset 11 and an optional input since.
 std::optional<double> clip_bound(const Node& clip, std::string_view attribute, size_t index,
                                  double fallback) {
@@ -144,36 +137,6 @@ std::optional<Clamp> clamp_of(const Node& node) {
   const auto high = clip_bound(node, "max", 2, kInfinity);
   if (low && high && *low <= *high) return Clamp{node.input(0), *low, *high};
   return std::nullopt;
-}
-
-bool feeds_rounding(const Value& value) {
-  constexpr int kMaxReaders = 24;
-  int readers = 0;
-  Inputs reached = {&value};
-  for (size_t next = 0; next < reached.size(); ++next) {
-    for (const Use& use : reached[next]->uses()) {
-      const Node& reader = *use.node;
-      if (rounds_or_compares(reader)) return true;
-      if (++readers == kMaxReaders) return false;
-      if (is_elementwise(reader) || reader.is(kReshapeOps) ||
-          reader.is("Transpose|Expand|Concat|Slice|Gather|Identity")) {
-        reached.push_back(reader.output());
-      }
-    }
-  }
-  return false;
-}
-
-Outcome last_bit_counts() {
-  return decline("feeds-rounding", "the result is rounded or compared, so its last bit counts");
-}
-
-bool is_normal_in(DType type, double number) {
-  const double size = std::abs(number);
-  if (size == 0) return true;
-  if (type == DType::Float16) return size >= 0x1p-14 && size <= 65504;
-  if (type == DType::Double) return std::isnormal(size);
-  return size >= std::numeric_limits<float>::min() && size <= std::numeric_limits<float>::max();
 }
 
 }  // namespace onnx_opt

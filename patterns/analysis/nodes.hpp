@@ -74,12 +74,4 @@ struct Clamp {
 };
 std::optional<Clamp> clamp_of(const Node& node);
 
-/// Whether `value` soon meets an operator that rounds or compares it. There a change in the last
-/// bit can become a whole step, as when `log(x) / log(16) * 8` is cast to a bucket number.
-bool feeds_rounding(const Value& value);
-/// Declines because feeds_rounding() holds.
-Outcome last_bit_counts();
-/// Whether `number` is 0, or neither overflows nor loses digits to underflow in `type`.
-bool is_normal_in(DType type, double number);
-
 }  // namespace onnx_opt

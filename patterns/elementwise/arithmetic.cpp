@@ -55,12 +55,9 @@ Outcome merge_scales(const Node& outer, Patch& patch) {
     return decline("shared", "'{}' has other readers", path.source->name);
 
   const double factor = first->factor * second->factor;
-  if (factor == 0 || !is_normal_in(first->x->dtype, factor)) {
-    return decline("out-of-range", "{} is out of range for {}", factor,
-                   dtype_name(first->x->dtype));
-  }
-  const bool is_exact = is_power_of_two(first->factor) && is_power_of_two(second->factor);
-  if (!is_exact && feeds_rounding(*outer.output())) return last_bit_counts();
+  if (factor == 0 || !std::isfinite(factor))
+    return decline("not-representable", "the product of the factors is {}", factor);
+  if (is_power_of_two(first->factor) && is_power_of_two(second->factor)) patch.keeps_bits();
   return patch.replace(outer.output(),
                        emit_along(patch, path, emit_scaled(patch, first->x, factor)));
 }
@@ -100,7 +97,6 @@ Outcome merge_offsets(const Node& outer, Patch& patch) {
     }
     (*sum)[i] += (*addend)[i];
   }
-  if (is_float(type) && feeds_rounding(*outer.output())) return last_bit_counts();
   if (!fits(cost_of_copy(*wider), patch)) return too_large(cost_of_copy(*wider));
   const Value* offset = emit_numbers(patch, type, wider->constant.dims(), *sum);
   return patch.replace(outer.output(), patch.add("Add", {first->x, offset}));

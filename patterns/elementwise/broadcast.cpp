@@ -55,6 +55,11 @@ Outcome skip_broadcast(const Node& node, Patch& patch) {
         outcome = decline("inner-axis", "'{}' has a new axis behind an old one", operand->name);
       continue;
     }
+    if (node.is("Mul") && produced_by(operand, Trait::Reshapes) && operand->rank() == 4 &&
+        !patch.target().prefers("fewest-reshapes")) {
+      outcome = decline("engine-pattern", "engines find a rotary embedding by its tables' rank");
+      continue;
+    }
     if (node.is("MatMul") && !matmul_can_broadcast(*source, *operand)) {
       outcome = decline("matmul-cannot", "MatMul does not broadcast rows, or to an empty batch");
       continue;

@@ -91,6 +91,8 @@ Rule unflatten_batch() {
     const Dims right = with_leading_axes(result, *m[b], 2);
     if (reshapes_saved(*m[a], left) + reshapes_saved(*m[b], right) < 0)
       return decline("no-shorter", "the operands would need more Reshapes than go away");
+    if (produced_by(m[a], Trait::Softmax) && !patch.target().prefers("fewest-reshapes"))
+      return decline("engine-pattern", "engines find attention by a product right after Softmax");
     return patch.replace(&result,
                          patch.add("MatMul", {emit_regrouped(patch, before_reshape(m[a]), left),
                                               emit_regrouped(patch, before_reshape(m[b]), right)}));

@@ -153,8 +153,4 @@ Outcome Patch::replace(const Node& old_node, const Node& new_node) {
   return {.kind = Outcome::Kind::Rewritten};
 }
 
-void Patch::assume_positive(Dim size, std::string reason) {
-  content_.positive_sizes.emplace_back(std::move(size), std::move(reason));
-}
-
 }  // namespace onnx_opt

@@ -30,7 +30,6 @@ struct PatchContent {
   std::string kind;
   bool keeps_bits = false;
   bool known_to_pay = false;
-  std::vector<std::pair<Dim, std::string>> positive_sizes;
   std::vector<std::string> assumptions;
 };
 
@@ -83,9 +82,7 @@ class Patch {
   void keeps_bits() { content_.keeps_bits = true; }
   /// This rewrite was measured to be faster, or leads to one that is, whatever work it counts.
   void known_to_pay() { content_.known_to_pay = true; }
-  /// The new nodes need `size` to be at least 1; the report says so, with `reason`.
-  void assume_positive(Dim size, std::string reason);
-  /// Anything else that the new nodes take for granted, as a sentence for the report.
+  /// What the new nodes take for granted, as a sentence for the report.
   void assume(std::string sentence) { content_.assumptions.push_back(std::move(sentence)); }
 
   /// For the engine.

@@ -9,7 +9,7 @@
 namespace onnx_opt {
 
 struct Pattern::Description {
-  enum class Kind { Any, Constant, Number, Operator, OneOf };
+  enum class Kind { Any, Omitted, Constant, Number, Operator, OneOf };
   Kind kind;
   /// Empty for any operator.
   std::string full_ops;
@@ -68,7 +68,8 @@ class Matcher {
     if (goals_.empty()) return accept_(match_);
     const Goal goal = goals_.back();
     goals_.pop_back();
-    const bool found = goal.value && bind(*goal.pattern, *goal.value);
+    const bool found = goal.value ? bind(*goal.pattern, *goal.value)
+                                  : goal.pattern->description().kind == Kind::Omitted && solve();
     goals_.push_back(goal);
     return found;
   }
@@ -85,6 +86,8 @@ class Matcher {
     switch (pattern.kind) {
       case Kind::Any:
         return solve();
+      case Kind::Omitted:
+        return false;
       case Kind::Constant:
         return value.constant && solve();
       case Kind::Number:
@@ -130,6 +133,8 @@ std::vector<std::string> Pattern::root_operators() const {
 }
 
 Pattern any() { return make_pattern({.kind = Kind::Any}); }
+
+Pattern omitted() { return make_pattern({.kind = Kind::Omitted}); }
 
 Pattern constant() { return make_pattern({.kind = Kind::Constant}); }
 

@@ -28,6 +28,8 @@ class Pattern {
 
 Pattern any();
 Pattern constant();
+/// An optional input that is left out.
+Pattern omitted();
 /// A constant of one element that equals `value`, up to the rounding of the constant's type.
 Pattern number(double value);
 /// A result of one of `full_ops` ("Mul|Div") whose leading inputs match `inputs`. The two operands

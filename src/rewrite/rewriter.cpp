@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <unordered_map>
 #include <utility>
 
 #include "base/invalid_operand.hpp"
+#include "rewrite/guards/cost.hpp"
 #include "rewrite/guards/structure.hpp"
 #include "schema/operators.hpp"
 #include "shape/analysis.hpp"
@@ -20,10 +22,12 @@ void inherit(const Value& old_value, Value& heir) {
   if (old_value.shape && !(heir.shape && constants_of(*heir.shape))) heir.shape = old_value.shape;
   if (!heir.elements) heir.elements = old_value.elements;
   Node& producer = *heir.producer();
-  if (const Node* old = old_value.producer(); old && producer.name.empty()) {
+  const Node* old = old_value.producer();
+  if (!old) return;
+  if (producer.extras.empty()) producer.extras = old->extras;
+  // Only a node that is about to go can give its name away.
+  if (producer.op == old->op && old->outputs().size() == 1 && producer.name.empty())
     producer.name = old->name;
-    producer.extras = old->extras;
-  }
 }
 
 bool is_dead(const Node& node) {
@@ -65,6 +69,7 @@ Rewriter::Rewriter(Model& model, ShapeAnalysis& shapes, PatchLimits limits,
       shapes_(shapes),
       limits_(limits),
       ties_(model.graph()),
+      node_names_(model.graph()),
       control_(control),
       left_out_(control.left_out.begin(), control.left_out.end()),
       journal_(journal) {}
@@ -114,6 +119,7 @@ std::optional<Outcome> Rewriter::objection(const RewriteName& name, Patch& patch
   if (name.numerics == kRegroups && !content.keeps_bits) {
     if (auto outcome = ties_.objection(content, name.is_fusion)) return outcome;
   }
+  if (auto outcome = cost_objection(content)) return outcome;
   return limits_.range_objection(content);
 }
 
@@ -135,7 +141,7 @@ void Rewriter::commit(const RewriteName& name, Patch& patch) {
     maybe_dead.push_back(old_value);
     entry.results.push_back(old_value->name);
   }
-  for (const auto& [size, reason] : content.positive_sizes) shapes_.assume_positive(size, reason);
+  name_new_nodes(patch);
   for (const std::string& sentence : content.assumptions) add_assumption(journal_, sentence);
   record(std::move(entry), remove_dead(std::move(maybe_dead)));
 }
@@ -151,6 +157,21 @@ void Rewriter::attach_staged(Patch& patch, std::vector<Value*>& maybe_dead) {
     last_change_.added.push_back(node);
     new_nodes_.insert(node);
     maybe_dead.insert(maybe_dead.end(), node->outputs().begin(), node->outputs().end());
+  }
+}
+
+void Rewriter::name_new_nodes(Patch& patch) {
+  const std::unordered_map<const Node*, const Node*> originals(patch.content().copies.begin(),
+                                                               patch.content().copies.end());
+  for (Node* node : last_change_.added) {
+    const auto original = originals.find(node);
+    const Node& origin = original == originals.end() ? patch.root() : *original->second;
+    if (node->name.empty()) node->name = node_names_.name_after(origin, *node);
+    for (const Graph* subgraph : node->subgraphs()) {
+      for (Node* inner : all_nodes(*subgraph)) {
+        if (inner->name.empty()) inner->name = node_names_.name_after(origin, *inner);
+      }
+    }
   }
 }
 

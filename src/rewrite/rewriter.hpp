@@ -7,6 +7,7 @@
 #include "ir/model.hpp"
 #include "rewrite/guards/ties.hpp"
 #include "rewrite/journal.hpp"
+#include "rewrite/node_names.hpp"
 #include "rewrite/patch.hpp"
 
 namespace onnx_opt {
@@ -70,6 +71,7 @@ class Rewriter {
   std::optional<Outcome> objection(const RewriteName& name, Patch& patch);
   void commit(const RewriteName& name, Patch& patch);
   void attach_staged(Patch& patch, std::vector<Value*>& maybe_dead);
+  void name_new_nodes(Patch& patch);
   Removal remove_dead(std::vector<Value*> candidates);
   void record(AppliedRewrite entry, Removal removal);
 
@@ -77,6 +79,7 @@ class Rewriter {
   ShapeAnalysis& shapes_;
   PatchLimits limits_;
   Ties ties_;
+  NodeNames node_names_;
   const RewriteControl& control_;
   std::unordered_set<std::string_view> left_out_;
   Journal& journal_;

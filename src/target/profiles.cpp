@@ -135,6 +135,9 @@ constexpr Form kForms[] = {
 constexpr Preference kPreferences[] = {
     // Opset 17, for LayerNormalization, over the model's own.
     {"newer-opset", kOrt},
+    // Dropping or moving a Reshape, over keeping the ranks by which an engine finds attention and
+    // rotary embeddings. Run: OpenVINO 2026 loses those fusions otherwise.
+    {"fewest-reshapes", kOrt},
     // Attention and MultiHeadAttention over the standard operator. Run: that one is 170 times
     // slower in float16.
     {"contrib-attention", kOrt},

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-from oracle import AS_DEPLOYED, check_results, count_ops
+from oracle import AS_DEPLOYED, CORPUS, FUSED_ATTENTION, all_nodes, check_results, count_ops
 
 
 def save(folder, text, **weights):
@@ -99,3 +99,31 @@ def test_the_standard_target_adds_nothing_to_an_imported_domain(optimize, tmp_pa
         bias=whole_numbers(4),
     )
     assert count_ops(optimize(original, "--target", "onnx").model) == count_ops(original)
+
+
+@pytest.mark.parametrize(("change", "copies"), [(0, 1), (1, 2)])
+@pytest.mark.parametrize("flags", [(), ("--target", "onnx", "--max-growth", "unlimited")])
+def test_a_tied_embedding_is_stored_once(optimize, tmp_path, flags, change, copies):
+    table = np.random.default_rng(0).standard_normal((700, 48), np.float32)
+    head = table.T.copy()
+    head[-1, -1] += change
+    original = save(
+        tmp_path,
+        """g (int64[b,s] ids) => (float[b,s,700] y) {
+            x = Gather(table, ids)  h = Tanh(x)  y = MatMul(h, head) }""",
+        table=table,
+        head=head,
+    )
+    output = optimize(original, *flags).model
+    assert output.stat().st_size // table.nbytes == copies
+    check_results(original, output, [{"ids": np.array([[0, 699, 5]])}], AS_DEPLOYED)
+
+
+def test_new_nodes_are_named_after_their_module(optimize):
+    nodes = list(all_nodes(optimize(CORPUS["bert_eager_torchscript"].model, "--no-verify").model))
+    names = [node.name for node in nodes]
+    assert all(names)
+    assert len(set(names)) == len(names)
+    fused = [node.name for node in nodes if node.op_type in FUSED_ATTENTION]
+    assert fused
+    assert all("/attention/self/" in name for name in fused)

@@ -1,6 +1,7 @@
 """Portable outputs must serve in a second engine wherever their inputs do."""
 
 import sys
+from collections import Counter
 
 import pytest
 from oracle import CORPUS, mismatch
@@ -34,3 +35,26 @@ def test_portable_output_gives_the_same_results(optimize, name):
     for wanted, actual in zip(expected, run_in_openvino(output, case.feeds()), strict=True):
         for want, got in zip(wanted, actual, strict=True):
             assert mismatch(want, got, case.facts.get("tolerance")) is None
+
+
+def kernels(model):
+    compiled = openvino.Core().compile_model(model, "CPU", EXACT).get_runtime_model()
+    return Counter(node.get_rt_info()["layerType"].astype(str) for node in compiled.get_ops())
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "llama_attention_dynamo",
+        "llama_attention_torchscript",
+        "vae_attention_baddbmm",
+        "vae_decoder",
+    ],
+)
+def test_openvino_keeps_its_own_fusions(optimize, name):
+    result = optimize(CORPUS[name].model, "--target", "onnx", "--no-verify")
+    before, after = kernels(CORPUS[name].model), kernels(result.model)
+
+    assert after["RoPE"] >= before["RoPE"]
+    # A Softmax that runs by itself is attention that was not fused.
+    assert after["Softmax"] <= before["Softmax"]

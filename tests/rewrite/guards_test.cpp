@@ -142,6 +142,26 @@ TEST_CASE("a target that forbids one operator is one row", "[guards]") {
   CHECK(result.declined("merge-clips") == "target-lacks");
 }
 
+TEST_CASE("a rewrite must pay", "[guards]") {
+  const auto of = [](std::string_view nodes) {
+    return text("g (float[n,m,64] x) => (float[] y) {{ e = Exp(x)  s = Softsign(e)  {} }}", nodes);
+  };
+  const Fill from_the_start = [](const Node& root, Patch& patch) {
+    return patch.add("Neg", {patch.add("Abs", {root.input(0)->producer()->input(0)})});
+  };
+  CHECK(refusal(of("y = Relu(s)"), from_the_start).empty());
+  CHECK(refusal(of("y = Add(s, e)"), from_the_start) == "does-not-pay");
+
+  const auto copying = [](bool known_to_pay) -> Fill {
+    return [=](const Node& root, Patch& patch) {
+      if (known_to_pay) patch.known_to_pay();
+      return patch.add("Neg", {patch.add("Expand", {root.input(0), patch.ints({1, 1, 1})})});
+    };
+  };
+  CHECK(refusal(of("y = Relu(s)"), copying(false)) == "does-not-pay");
+  CHECK(refusal(of("y = Relu(s)"), copying(true)).empty());
+}
+
 TEST_CASE("only a decline declines", "[guards]") {
   const std::string graph = graph_of("y = Softsign(x)");
   CHECK(refusal(graph, [](const Node&, Patch&) -> const Value* {

@@ -105,7 +105,8 @@ TEST_CASE("merge-scales", "[elementwise]") {
      .body = "a = Div(x, at2)  y = Mul(a, at2)", .ops = kUnchanged,
      .declined = "integers", .outputs = "int64[] y"},
     {"the product overflows", "float[n] x",
-     "<float big = {1e30}> a = Mul(x, big)  y = Mul(a, big)", kUnchanged, "out-of-range"},
+     "<float big = {1e30}> a = Mul(x, big)  y = Mul(a, big)", kUnchanged,
+     "not-representable"},
     {"the result is rounded", "float[n] x",
      "a = Div(x, three)  b = Mul(a, six)  c = Abs(b)  y = Floor(c)", kUnchanged, "feeds-rounding"},
   });

@@ -32,7 +32,8 @@ struct Arguments {
 CommandLine::Accept append_words(std::vector<std::string>& words) {
   return [&words](const std::string& list) {
     const std::vector<std::string> more = split_words(list);
-    if (more.empty()) fail("a list of passes is empty. --list-passes names them all");
+    if (more.empty())
+      fail("a list of passes or preferences is empty. --list-passes names the passes");
     words.insert(words.end(), more.begin(), more.end());
   };
 }
@@ -40,8 +41,10 @@ CommandLine::Accept append_words(std::vector<std::string>& words) {
 void declare_rewriting(CommandLine& line, OptimizeOptions& options) {
   line.section("What to rewrite");
   line.option(
-      "--target", "NAME", [&](const std::string& name) { options.target = parse_target(name); },
-      "onnxruntime (default), or onnx for standard operators only");
+      "--target", "NAME[:RELEASE]",
+      [&](const std::string& name) { options.target = parse_target(name); },
+      "onnxruntime (default), onnxruntime-cpu, onnxruntime-cuda, or onnx for standard operators "
+      "only. :1.22 means that release and later");
   line.integer_option(
       "--opset", kOldestOpset, newest_opset(), [&](int64_t opset) { options.opset = opset; },
       "Convert to this opset first, and keep it");
@@ -52,6 +55,10 @@ void declare_rewriting(CommandLine& line, OptimizeOptions& options) {
                        "Run only these passes or rules");
   line.repeated_option("--skip", "A,B", append_words(options.skip),
                        "Leave out these passes or rules");
+  line.flag("--tune", options.tune, "Time the alternatives in --runtime, and keep the fastest");
+  line.repeated_option("--prefer", "A,B", append_words(options.prefer),
+                       "Turn on these preferences of the target, as --tune reports them");
+  line.repeated_option("--avoid", "A,B", append_words(options.avoid), "Turn them off");
   line.option(
       "--max-growth", "LIMIT",
       [&](const std::string& limit) { options.max_growth = parse_growth_limit(limit); },

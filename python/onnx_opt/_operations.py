@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from onnx_opt._arguments import (
     Feeds,
@@ -40,7 +40,7 @@ def optimize(
     model: Model,
     output: PathLike | None = None,
     *,
-    target: Literal["onnxruntime", "onnx"] = "onnxruntime",
+    target: str = "onnxruntime",
     opset: int | None = None,
     input_shapes: Shapes | None = None,
     overwrite_input_shapes: Shapes | None = None,
@@ -53,6 +53,9 @@ def optimize(
     rename: Mapping[str, str] | None = None,
     only: str | Sequence[str] = (),
     skip: str | Sequence[str] = (),
+    tune: bool = False,
+    prefer: str | Sequence[str] = (),
+    avoid: str | Sequence[str] = (),
     max_growth: str | int | None = None,
     external_data: bool = False,
     verify: bool = True,
@@ -92,6 +95,9 @@ def optimize(
             overwrite_input_shape=shape_texts(overwrite_input_shapes),
             only=only,
             skip=skip,
+            tune=tune,
+            prefer=prefer,
+            avoid=avoid,
             max_growth=max_growth,
             external_data=external_data,
             no_verify=not verify,

@@ -13,6 +13,7 @@
 #include "api/optimize_in_batch.hpp"
 #include "api/pass_names.hpp"
 #include "api/spelling.hpp"
+#include "api/tune.hpp"
 #include "api/untried_attention.hpp"
 #include "base/error.hpp"
 #include "io/references.hpp"
@@ -109,10 +110,13 @@ class Optimization {
     check_pass_names(options_.skip, options_.extra_rules);
     require_writable(result_.after.path);
     runtime_ = open_runtime(options_.runtime);
+    if (options_.tune && !runtime_)
+      fail("--tune times the model where it will run: add --runtime onnxruntime");
     load();
 
     const int64_t allowance = options_.max_growth.allowance(input_size_.bytes);
     const uint64_t size_limit = size_to_keep_to() + allowance;
+    choose_rewrites(allowance);
     CheckedRewrite rewritten = rewrite(allowance);
     std::optional<WriteOptions> layout = layout_within(size_limit, rewritten.model);
     if (!layout && is_larger_only_by_spelling(rewritten.model, size_limit))
@@ -168,19 +172,41 @@ class Optimization {
     }
   }
 
-  /// The result is held to the model as it was before any conversion, so that is verified too.
-  CheckedRewrite rewrite(int64_t max_growth_bytes) {
-    const PipelineOptions pipeline_options{
-        .target = options_.target,
+  const Model& starting_point() const { return converted_ ? *converted_ : original_; }
+
+  void choose_rewrites(int64_t max_growth_bytes) {
+    pipeline_options_ = {
+        .target = with_preferences(options_.target, options_.prefer, options_.avoid),
         .only = options_.only,
         .skip = options_.skip,
         .max_growth_bytes = max_growth_bytes,
         .may_raise_opset = !options_.opset && !has_training_info(original_),
         .store_constant = [this](const Tensor& tensor) { return spill_.store(tensor); },
         .extra_rules = options_.extra_rules};
+    if (!options_.tune) return;
+    result_.tuning =
+        tune(starting_point(), pipeline_options_, open_preferences(options_.prefer, options_.avoid),
+             verify_options_, [this](const RewrittenModel& other) { return meets_gates(other); });
+  }
+
+  /// As far as that can be told before it is verified.
+  bool meets_gates(const RewrittenModel& rewritten) const {
+    if (options_.requirements.empty()) return true;
+    OptimizeResult result{.after = summarize(rewritten.model, "", {}),
+                          .journal = rewritten.journal,
+                          .verification = {.status = VerificationStatus::Passed}};
+    note_untried_attention(rewritten.model, result.journal);
+    return std::ranges::all_of(
+        evaluate_requirements(options_.requirements, result, rewritten.model),
+        &RequirementResult::met);
+  }
+
+  /// The result is held to the model as it was before any conversion, so that is verified too.
+  CheckedRewrite rewrite(int64_t max_growth_bytes) {
+    pipeline_options_.max_growth_bytes = max_growth_bytes;
     const Pipeline pipeline = [&](const RewriteControl& control) {
-      Model model = (converted_ ? *converted_ : original_).clone();
-      Journal journal = run_pipeline(model, pipeline_options, control);
+      Model model = starting_point().clone();
+      Journal journal = run_pipeline(model, pipeline_options_, control);
       return RewrittenModel{std::move(model), std::move(journal)};
     };
     announce("optimizing");
@@ -242,9 +268,10 @@ class Optimization {
 
   void describe(CheckedRewrite& rewritten) {
     result_.after = summarize(rewritten.model, result_.after.path, {});
+    result_.oldest_release = oldest_release(rewritten.model);
     result_.journal = std::move(rewritten.journal);
     std::ranges::copy(edit_remarks_, std::back_inserter(result_.journal.remarks));
-    if (!options_.only.empty() || !options_.skip.empty()) {
+    if (!options_.only.empty() || !pipeline_options_.skip.empty()) {
       note_untried_attention(rewritten.model, result_.journal);
     }
     result_.verification = std::move(rewritten.verification);
@@ -303,6 +330,7 @@ class Optimization {
   std::vector<std::string> edit_remarks_;
   std::optional<Model> converted_;
   VerifyOptions verify_options_;
+  PipelineOptions pipeline_options_;
 };
 
 }  // namespace

@@ -53,6 +53,11 @@ struct OptimizeOptions {
   RuntimeOptions runtime;
   /// Made before anything else, after the shapes are fixed.
   EditOptions edits;
+  /// Names of the target's preferences to turn on, and to turn off.
+  std::vector<std::string> prefer;
+  std::vector<std::string> avoid;
+  /// Whether to time the alternatives in the runtime, and keep the fastest.
+  bool tune = false;
 };
 
 /// Optimizes the model at `input`, verifies the result, and writes it to `output` unless a check

@@ -121,8 +121,24 @@ void add_fusions(std::vector<Fact>& facts, const Journal& journal) {
   facts.push_back({"Fused", fusions.empty() ? "nothing" : join(fusions, ", ")});
   const auto [fused, unfused] = count_attention(journal);
   if (fused + unfused == 0) return;
+  if (leaves_attention_to_engine(journal)) {
+    facts.push_back({"Attention", counted(unfused, "block") + " left for the engine to fuse"});
+    return;
+  }
   facts.push_back({"Attention", text("{} of {} fused{}", fused, counted(fused + unfused, "block"),
                                      unfused > 0 ? text(", {} left", unfused) : "")});
+}
+
+void add_tuning(std::vector<Fact>& facts, const Tuning& tuning) {
+  const std::string flags = tuning.flags();
+  facts.push_back({"Tuned", text("at {}: {}", tuning.sizes,
+                                 flags.empty() ? "the defaults stay" : "repeat with " + flags)});
+  for (const TuningTrial& trial : tuning.trials) facts.push_back({"", trial_text(trial)});
+}
+
+std::string release_fact(const NeededRelease& needed) {
+  return text("ONNX Runtime {} and later{}", release_text(needed.release),
+              needed.cause.empty() ? "" : ", because of " + needed.cause);
 }
 
 std::string side_text(const std::optional<ResultSummary>& side) {
@@ -206,6 +222,8 @@ std::vector<Fact> facts_of(const OptimizeResult& result) {
     add_sizes(facts, result.before, result.after);
     add_fusions(facts, result.journal);
   }
+  if (result.oldest_release) facts.push_back({"Loads in", release_fact(*result.oldest_release)});
+  if (result.tuning) add_tuning(facts, *result.tuning);
   facts.push_back({"Check", verification_text(result.verification)});
   add_trials(facts, result.verification);
   std::vector<std::string> requirements;

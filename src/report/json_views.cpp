@@ -22,6 +22,7 @@ Json json_of(const MissedRewrite& miss);
 Json json_of(const RolledBack& rolled_back);
 Json json_of(const RequirementResult& requirement);
 Json json_of(const DiffLine& line);
+Json json_of(const TuningTrial& trial);
 
 template <class Item>
 Json json_of(const std::vector<Item>& items) {
@@ -178,6 +179,26 @@ Json divergence_json(const DiffResult& result) {
   return json;
 }
 
+Json json_of(const TuningTrial& trial) {
+  const bool was_timed = trial.problem.empty();
+  Json json;
+  json["flags"] = trial.flags;
+  json["seconds"] = was_timed ? Json(trial.seconds) : Json();
+  json["best_seconds"] = was_timed ? Json(trial.best_seconds) : Json();
+  json["within_noise"] = trial.is_within_noise;
+  json["chosen"] = trial.is_chosen;
+  json["problem"] = null_if_empty(trial.problem);
+  return json;
+}
+
+Json json_of(const Tuning& tuning) {
+  Json json;
+  json["sizes"] = json_of(tuning.sizes);
+  json["flags"] = tuning.flags();
+  json["alternatives"] = json_of(tuning.trials);
+  return json;
+}
+
 Json header(const char* command) {
   Json json;
   json["schema_version"] = kReportSchemaVersion;
@@ -194,6 +215,8 @@ std::string json_report(const OptimizeResult& result) {
   json["written"] = result.written;
   json["error"] = null_if_empty(result.error);
   json["target"] = result.target;
+  json["oldest_release"] =
+      result.oldest_release ? Json(release_text(result.oldest_release->release)) : Json();
   json["seconds"] = result.seconds;
   json["nodes_before"] = result.before.nodes();
   json["nodes_after"] = result.after.nodes();
@@ -208,6 +231,7 @@ std::string json_report(const OptimizeResult& result) {
   json["attention"]["fused"] = attention.fused;
   json["attention"]["unfused"] = attention.unfused;
   json["verification"] = json_of(result.verification);
+  json["tuning"] = result.tuning ? json_of(*result.tuning) : Json();
   json["speed_up"] = result.speed_up ? json_of(*result.speed_up) : Json();
   json["rolled_back"] = json_of(result.rolled_back);
   json["requirements"] = json_of(result.requirements);

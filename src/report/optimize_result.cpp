@@ -35,6 +35,13 @@ AttentionCount count_attention(const Journal& journal) {
           std::ranges::count(journal.missed, "attention", &MissedRewrite::rule)};
 }
 
+bool leaves_attention_to_engine(const Journal& journal) {
+  return count_attention(journal).fused == 0 &&
+         std::ranges::any_of(journal.missed, [](const MissedRewrite& miss) {
+           return miss.rule == "attention" && miss.code == "needs-opset-23";
+         });
+}
+
 std::vector<std::string> all_warnings(const OptimizeResult& result) {
   std::vector<std::string> warnings;
   const size_t listed = std::min(result.rolled_back.size(), kMaxRollBackWarnings);

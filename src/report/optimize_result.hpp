@@ -8,7 +8,9 @@
 
 #include "diff/rewrite_details.hpp"
 #include "profile/timing.hpp"
+#include "report/tuning.hpp"
 #include "rewrite/journal.hpp"
+#include "target/release.hpp"
 #include "verify/checked_rewrite.hpp"
 
 namespace onnx_opt {
@@ -55,6 +57,9 @@ struct OptimizeResult {
   double seconds = 0;
   /// Only with a runtime.
   std::optional<SpeedUp> speed_up;
+  /// Absent if the run stopped before it had an output.
+  std::optional<NeededRelease> oldest_release;
+  std::optional<Tuning> tuning;
 };
 
 struct AttentionCount {
@@ -63,6 +68,8 @@ struct AttentionCount {
   int64_t unfused = 0;
 };
 AttentionCount count_attention(const Journal& journal);
+/// Whether blocks are unfused only because the target has no operator for them.
+bool leaves_attention_to_engine(const Journal& journal);
 
 /// All that deserves a warning, as sentences: roll-backs, a partial check, and `result.warnings`.
 std::vector<std::string> all_warnings(const OptimizeResult& result);

@@ -146,7 +146,8 @@ std::string summary_text(const OptimizeResult& result, const TextStyle& style, b
   verdict.headline += text(": {} -> {}", result.before.path, result.after.path);
   std::vector<Fact> facts = facts_of(result);
   const auto attention = std::ranges::find(facts, "Attention", &Fact::label);
-  if (!explain && attention != facts.end() && count_attention(result.journal).unfused > 0) {
+  if (!explain && attention != facts.end() && count_attention(result.journal).unfused > 0 &&
+      !leaves_attention_to_engine(result.journal)) {
     attention->content += " (--explain says why)";
   }
   summary += verdict_text(verdict, style) + facts_text(facts, style);

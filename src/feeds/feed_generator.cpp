@@ -53,6 +53,15 @@ bool FeedGenerator::has_switches() const {
   return false;
 }
 
+bool FeedGenerator::has_numeric_mask() const {
+  const auto inputs = model_.graph().inputs();
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const bool is_mask = roles_[index].kind == InputRole::Kind::KeepMask;
+    if (is_mask && inputs[index].dtype != DType::Bool) return true;
+  }
+  return false;
+}
+
 Ints FeedGenerator::dims_of(const Port& input, const Binding& binding) const {
   Ints dims;
   for (const Dim& dim : input.value->shape.value_or(Dims{})) {

@@ -18,6 +18,8 @@ class FeedGenerator {
   const SizeSolver& solver() const { return solver_; }
   /// Whether a flag or a count may send the graph down another path.
   bool has_switches() const;
+  /// Whether a mask is of a type that can hold more than 0 and 1.
+  bool has_numeric_mask() const;
   /// How many elements the feeds would have.
   double size(const Binding& binding) const;
   /// See estimate_work().

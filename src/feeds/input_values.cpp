@@ -67,6 +67,7 @@ class ValueMaker {
         if (!is_kept(index)) return masking_value(request_.dtype);
         return style_.variant % 2 == 1 ? random_.bell() : 0;
       case Kind::KeepMask:
+        if (style_.has_odd_mask && index == columns_ / 2) return is_float(request_.dtype) ? 0.5 : 2;
         return is_kept(index) ? 1 : 0;
       case Kind::Count:
         if (const auto special = special_value(index); special && style_.variant >= 4) {

@@ -30,6 +30,8 @@ struct ValueStyle {
   double spread = 1;
   double mean = 0;
   bool has_padding = true;
+  /// Whether a mask of numbers has an element that is neither 0 nor 1.
+  bool has_odd_mask = false;
 
   auto operator<=>(const ValueStyle&) const = default;
 };

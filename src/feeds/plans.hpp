@@ -23,6 +23,11 @@ inline constexpr std::array<FeedPlan, 5> kPlans = {{
     {{.batch = 4, .length = 7, .spatial = 5, .cache = 2}, {.variant = 4, .spread = 0.005}},
 }};
 
+/// Nothing says that a mask of numbers holds only 0 and 1. Another number can drown the rest of its
+/// row, so it gets a trial of its own.
+inline constexpr FeedPlan kOddMaskPlan = {{.batch = 2, .length = 4, .cache = 1},
+                                          {.has_odd_mask = true}};
+
 /// For Ifs that have not gone both ways. The first ones, which even a costly model gets, are the
 /// prompts and single steps without padding for which attention has fast paths.
 inline constexpr size_t kEssentialBranchPlans = 4;

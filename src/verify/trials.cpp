@@ -89,6 +89,7 @@ class Schedule {
     for (const FeedPlan& plan : std::span(kPlans).subspan(1, count - 1)) {
       keep(maker_->run_later(plan));
     }
+    if (generator.has_numeric_mask()) keep(maker_->run_later(kOddMaskPlan));
     pass_thresholds();
     result_.branch_trials = std::make_shared<BranchTrials>(maker_, work_ > kCostlyWork);
     result_.branch_trials->cover_own(result_.trials, runner_of(options_).is_observable());

@@ -75,7 +75,7 @@ TEST_CASE("a mask is as long as the cache and the new tokens, whatever the axes 
 TEST_CASE("a mask has padding on the right and on the left") {
   const auto trials = feeds_for(decoder("seq", "past", "total"));
   CHECK(trials[0][2].tensor.to_ints() == Ints{1, 1, 1, 1, 1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1});
-  CHECK(values_in(trials, 2) == std::set<double>{0, 1});
+  CHECK(values_in(trials, 2) == std::set<double>{0, 1, 2});
 }
 
 TEST_CASE("integers that reach a Softmax by any way but a product are a mask") {
@@ -94,7 +94,7 @@ TEST_CASE("integers that reach a Softmax by any way but a product are a mask") {
         p = Softmax(masked)
       }})",
                                        way));
-    CHECK(values_in(trials, 1) == std::set<double>{0, 1});
+    CHECK(values_in(trials, 1) == std::set<double>{0, 1, 2});
   }
 }
 

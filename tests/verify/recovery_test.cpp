@@ -88,6 +88,11 @@ std::vector<Fault> faults() {
        [](const Node& node, Patch& patch) {
          return patch.add("Div", {node.input(0), patch.scalar(DType::Float, 11.2)});
        }},
+      {"mask-taken-for-flags", "real",
+       [](const Node& node, Patch& patch) {
+         const Value* flags = patch.add("Min", {node.input(0), patch.scalar(DType::Int64, 1)});
+         return patch.copy_of(node, {flags}).output();
+       }},
       {"dropped-mask", "padded", [](const Node& node, Patch&) { return node.input(0); }},
       {"swapped-k-and-v", "mixed",
        [](const Node& node, Patch& patch) {

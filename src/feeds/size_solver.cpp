@@ -35,6 +35,12 @@ std::optional<std::pair<Dim, Dim>> as_difference(const Dim& dim) {
   return dim == a - b || dim == b - a ? std::optional(std::pair(a, b)) : std::nullopt;
 }
 
+bool is_linear(const Dim& dim) {
+  return std::ranges::all_of(terms_of(dim), [](const Term& term) {
+    return term.factors.size() == 1 && term.factors[0]->kind == Atom::Kind::Symbol;
+  });
+}
+
 }  // namespace
 
 /// Goes through the constraints in running order, and mends each broken one by the smallest change
@@ -101,9 +107,12 @@ class SizeSolver::Search {
 
   void scan(const Group& group, size_t index) {
     const Binding before = sizes_;
-    int64_t last = kLargestScanned;
+    // A straight line is mended at its root, or by any size at all.
+    const bool is_line = is_linear(solver_.constraints_[index].condition.excess);
+    int64_t last = is_line ? std::min(kLargestScanned, 4 * before[group[0]] + 32) : kLargestScanned;
     if (const auto root = linear_root(group, index); root && *root > last) {
-      attempt(group, *root, index, before);
+      // Where a bound is no whole number, the next size is the first to keep it.
+      for (const int64_t size : {*root, *root + 1}) attempt(group, size, index, before);
     }
     for (int64_t size = 1; size <= last && evaluations_ < kMaxEvaluations; ++size) {
       if (attempt(group, size, index, before)) {
@@ -303,8 +312,10 @@ std::optional<size_t> SizeSolver::variable_of(const Dim& dim) const {
   return found == variable_of_symbol_.end() ? std::nullopt : std::optional(found->second);
 }
 
-bool SizeSolver::has_free_axes() const {
-  return std::ranges::any_of(variables_, [](const Variable& variable) { return !variable.pinned; });
+bool SizeSolver::varies_more_than_batch() const {
+  return std::ranges::any_of(variables_, [](const Variable& variable) {
+    return !variable.pinned && variable.kind != Variable::Kind::Batch;
+  });
 }
 
 bool SizeSolver::depends_on_branch() const {

@@ -105,8 +105,13 @@ class ThresholdFinder {
       const bool only_computes = has_trait(node, Trait::Adds) || node.is("Div");
       if (only_computes && (size_in(counter) || is_float(counter->dtype))) continue;
       for (const Value* other : node.inputs()) {
-        if (const auto number = number_in(other)) {
-          add(node, *extent, *number, node.is("Equal") && size_in(counter));
+        const auto number = number_in(other);
+        if (!number) continue;
+        // max(length - 5, 0) holds a 5.
+        const int64_t offset = size_in(counter) && !node.is("Mod") ? extent->offset() : 0;
+        const double limit = *number - static_cast<double>(offset);
+        if (!size_in(counter) || limit > 0) {
+          add(node, *extent - offset, limit, has_trait(node, Trait::Compares) && size_in(counter));
         }
       }
     }
@@ -127,10 +132,11 @@ class ThresholdFinder {
     }
   }
 
-  void add(const Node& node, const Dim& size, double number, bool is_exact = false) {
+  void add(const Node& node, const Dim& size, double number, bool is_tested = false) {
     const double magnitude = std::abs(number);
     if (size.is_constant() || !(magnitude >= kSmallest && magnitude <= kLargest)) return;
-    SizeThreshold threshold{size, std::llround(magnitude), is_exact};
+    const bool is_exact = is_tested && node.is("Equal");
+    SizeThreshold threshold{size, std::llround(magnitude), is_exact, is_tested};
     const auto is_same = [&](const SizeThreshold& other) {
       return other.limit == threshold.limit && other.is_exact == is_exact && other.size == size;
     };
@@ -144,6 +150,26 @@ class ThresholdFinder {
 };
 
 }  // namespace
+
+bool tests_large_size(const Value& condition) {
+  constexpr double kLargeSize = 16;
+  constexpr size_t kMaxFollowed = 16;
+  std::vector<const Value*> reached = {&condition};
+  for (size_t next = 0; next < std::min(reached.size(), kMaxFollowed); ++next) {
+    const Node* node = produced_by(
+        reached[next], Trait::Orders | Trait::Logical | Trait::Casts | Trait::MovesData);
+    if (!node) continue;
+    if (!has_trait(*node, Trait::Orders)) {
+      reached.insert(reached.end(), node->inputs().begin(), node->inputs().end());
+    } else if (std::ranges::any_of(node->inputs(), [](const Value* operand) {
+                 return operand && is_integer(operand->dtype) &&
+                        single_number(operand).value_or(0) >= kLargeSize;
+               })) {
+      return true;
+    }
+  }
+  return false;
+}
 
 std::vector<SizeThreshold> find_thresholds(const Model& model) {
   return ThresholdFinder().find(model);

@@ -22,7 +22,7 @@ BranchTrials::BranchTrials(std::shared_ptr<TrialMaker> maker, bool is_costly)
       looks_for_thresholds_(!is_costly) {}
 
 void BranchTrials::cover_own(std::vector<Trial>& trials, bool sees_branches) {
-  for (; !plans_.empty() && maker_->coverage().gaps() > 0; plans_.pop_front()) {
+  for (; !plans_.empty() && maker_->coverage().has_gap_for_short_feeds(); plans_.pop_front()) {
     const size_t gaps = maker_->coverage().gaps();
     std::optional<Trial> trial = maker_->run_later(plans_.front());
     if (!trial) continue;
@@ -34,14 +34,21 @@ void BranchTrials::cover_own(std::vector<Trial>& trials, bool sees_branches) {
   }
 }
 
-std::optional<Trial> BranchTrials::next_for(const Model& other) {
-  if (std::exchange(looks_for_thresholds_, false)) plan_past_thresholds_of(other);
+std::optional<Trial> BranchTrials::next_for(const BranchCoverage& coverage) {
+  if (coverage.gaps() == 0) return std::nullopt;
+  if (std::exchange(looks_for_thresholds_, false)) plan_past_thresholds_of(coverage.model());
   std::optional<Trial> trial;
-  if (!spare_.empty()) {
-    trial = std::move(spare_.front());
-    spare_.pop_front();
+  const auto draw_from = [&](std::deque<FeedPlan>& plans) {
+    for (; !trial && !plans.empty(); plans.pop_front()) trial = maker_->run_later(plans.front());
+  };
+  draw_from(long_plans_);
+  if (!trial && coverage.has_gap_for_short_feeds()) {
+    if (!spare_.empty()) {
+      trial = std::move(spare_.front());
+      spare_.pop_front();
+    }
+    draw_from(plans_);
   }
-  for (; !trial && !plans_.empty(); plans_.pop_front()) trial = maker_->run_later(plans_.front());
   maker_->rest();
   return trial;
 }
@@ -61,7 +68,7 @@ void BranchTrials::plan_past_thresholds_of(const Model& other) {
     const FeedPlan padded{{.batch = 2, .length = limit + 5, .cache = 3}, {.variant = 0}};
     for (const FeedPlan& plan : {padded, unpadded}) {
       if (generator.work(generator.solver().starting_point(plan.sizes)) > kThresholdWork) continue;
-      plans_.push_front(plan);
+      long_plans_.push_back(plan);
     }
   }
 }

@@ -17,8 +17,8 @@ class BranchTrials {
   /// Adds those that take the maker's own model down a new branch. A runner that does not tell
   /// which way it went gets them all.
   void cover_own(std::vector<Trial>& trials, bool sees_branches);
-  /// For `other`, which takes the same feeds. Absent when there are no more.
-  std::optional<Trial> next_for(const Model& other);
+  /// For any model that takes the same feeds. Absent when no more are called for, or left.
+  std::optional<Trial> next_for(const BranchCoverage& coverage);
 
  private:
   void plan_past_thresholds_of(const Model& other);
@@ -27,6 +27,7 @@ class BranchTrials {
   std::deque<FeedPlan> plans_;
   /// Made, but of no use for the maker's own model.
   std::deque<Trial> spare_;
+  std::deque<FeedPlan> long_plans_;
   bool looks_for_thresholds_;
 };
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "feeds/thresholds.hpp"
 #include "ir/cloner.hpp"
 #include "verify/model_run.hpp"
 #include "verify/region.hpp"
@@ -94,6 +95,12 @@ const Graph* BranchCoverage::only_branch(const Node& node) const {
   const auto found = ways_.find(&node);
   if (found == ways_.end() || found->second.then_taken == found->second.else_taken) return nullptr;
   return node.graph_attr(found->second.then_taken ? "then_branch" : "else_branch");
+}
+
+bool BranchCoverage::has_gap_for_short_feeds() const {
+  return std::ranges::any_of(ifs_, [this](const Node* node) {
+    return (taken_ == 0 || only_branch(*node)) && !tests_large_size(*node->input(0));
+  });
 }
 
 std::optional<std::string> BranchCoverage::remark() const {

@@ -21,6 +21,8 @@ class BranchCoverage {
   auto observer() { return std::bind_front(&BranchCoverage::note, this); }
   /// How many branches have not been taken.
   size_t gaps() const { return 2 * ifs_.size() - taken_; }
+  /// Whether an If that was reached, or any if none was, lacks a branch that short feeds may take.
+  bool has_gap_for_short_feeds() const;
   /// A sentence on the Ifs that have gone one way only, if there are any.
   std::optional<std::string> remark() const;
   /// The branch of `node` that was taken, if it is an If and only one was.

@@ -15,6 +15,7 @@
 namespace onnx_opt {
 namespace {
 
+constexpr double kEverydayWork = 5e8;
 constexpr size_t kMaxThresholdTrials = 4;
 constexpr size_t kMaxThresholds = 16;
 
@@ -27,22 +28,24 @@ Trials find_obstacle(const Model& model, const VerifyOptions& options) {
             .is_unsupported = true};
   }
   for (const Port& input : model.graph().inputs()) {
-    if (input.dtype != DType::Undefined) continue;
+    if (input.dtype != DType::Undefined || !options.inputs.feeds.empty()) continue;
     return {.problem = text("input '{}' is not a tensor", input.name), .is_unsupported = true};
   }
   return {};
 }
 
-/// Sizes that grow one kind of axis to about `size`, or to the multiples that strides may call for.
-std::vector<SizeWish> wishes_near(int64_t size) {
+/// Sizes that grow one kind of axis to about the threshold, or to the multiples that strides may
+/// call for.
+std::vector<SizeWish> wishes_near(const SizeThreshold& threshold) {
+  const int64_t size = threshold.limit + (threshold.is_exact ? 0 : 3);
   std::vector<SizeWish> wishes;
   for (const int64_t factor : {1, 2, 4, 8, 16, 32}) {
     const int64_t grown = size * factor;
     wishes.push_back({.batch = 1, .length = grown, .step = 0, .cache = 0});
     wishes.push_back({.batch = 1, .length = 3, .cache = grown});
     wishes.push_back({.batch = 1, .length = 3, .spatial = grown, .step = 0});
-    if (factor == 1) wishes.push_back({.batch = grown, .length = 3});
   }
+  if (threshold.is_tested) wishes.push_back({.batch = size, .length = 3});
   return wishes;
 }
 
@@ -78,12 +81,28 @@ class Schedule {
     return false;
   }
 
+  /// Shortens the plan's axes while they make the work explode, as attention over pixels does.
+  FeedPlan within_reason(FeedPlan plan) const {
+    const FeedGenerator& generator = maker_->generator();
+    const auto work_at = [&](const SizeWish& wish) {
+      return generator.work(generator.solver().solve(wish, {}));
+    };
+    const double limit = kEverydayWork + 4 * work_at(kPlans[1].sizes);
+    SizeWish& sizes = plan.sizes;
+    while (sizes.length > 1 && work_at(sizes) > limit) {
+      sizes.length /= 2;
+      sizes.spatial = std::max<int64_t>(sizes.spatial / 2, 1);
+    }
+    return plan;
+  }
+
   /// Runs as many plans as the model's cost allows.
   void run_all() {
     if (!run_first(kPlans[0]) || model_.graph().inputs().empty()) return;
     work_ = maker_->work();
     const FeedGenerator& generator = maker_->generator();
-    const bool can_vary = generator.solver().has_free_axes() || generator.has_switches();
+    // The first plan has a batch of several rows, and one row alone would show little more.
+    const bool can_vary = generator.solver().varies_more_than_batch() || generator.has_switches();
     size_t count = work_ < kCheapWork ? kPlans.size() : kEssentialPlans;
     if (work_ > kCostlyWork && !can_vary) count = 1;
     for (const FeedPlan& plan : std::span(kPlans).subspan(1, count - 1)) {
@@ -141,7 +160,7 @@ class Schedule {
   std::optional<Binding> sizes_that_reach(const SizeThreshold& threshold,
                                           bool& is_too_costly) const {
     const FeedGenerator& generator = maker_->generator();
-    for (const SizeWish& wish : wishes_near(threshold.limit + (threshold.is_exact ? 0 : 3))) {
+    for (const SizeWish& wish : wishes_near(threshold)) {
       const auto reaches = [&](const Binding& binding) {
         const auto size = generator.solver().size_of(threshold.size, binding);
         return size && threshold.is_reached_by(*size);
@@ -167,15 +186,14 @@ class Schedule {
 Trials run_one_plan(const Model& model, const FeedPlan& plan, const VerifyOptions& options) {
   if (Trials obstacle = find_obstacle(model, options); obstacle.is_unsupported) return obstacle;
   Schedule schedule(model, options);
-  schedule.run_first(plan);
+  schedule.run_first(schedule.within_reason(plan));
   return std::move(schedule).finish();
 }
 
 }  // namespace
 
 bool Trials::extend(const BranchCoverage& coverage) {
-  if (coverage.gaps() == 0 || !branch_trials) return false;
-  std::optional<Trial> next = branch_trials->next_for(coverage.model());
+  std::optional<Trial> next = branch_trials ? branch_trials->next_for(coverage) : std::nullopt;
   if (next) trials.push_back(std::move(*next));
   return next.has_value();
 }

@@ -222,6 +222,13 @@ TEST_CASE("typical feeds have one row and no padding") {
   CHECK(feeds[2].tensor.is_uniform());
 }
 
+TEST_CASE("typical feeds stay short where the work would explode") {
+  const Model model = parse_model(R"(g (float[1,h,w] x) => (float[] y) <int64[2] rows = {-1, 1}> {
+    column = Reshape(x, rows)  row = Transpose(column)  pairs = Mul(column, row)
+    waves = Sin(pairs)  y = ReduceSum(waves) })");
+  CHECK(typical_feeds(model, {})[0].tensor.dims() == Ints{1, 64, 64});
+}
+
 TEST_CASE("the user's feeds are converted with a remark, or rejected by name") {
   const Model model =
       parse_model("g (float[n] x, int32[2] i) => (float[2] y) { y = Gather(x, i) }");

@@ -126,6 +126,18 @@ TEST_CASE("sequences and optionals are compared") {
   CHECK(verify(maybe("Sin"), maybe("Cos")).status == VerificationStatus::Failed);
 }
 
+TEST_CASE("a model that takes a sequence is checked on the user's feeds") {
+  const auto model = [](std::string_view op) {
+    return text(
+        "g (seq(float[2]) x) => (float[] y) {{ t = ConcatFromSequence<axis = 0>(x) y = {}(t) }}",
+        op);
+  };
+  const Tensor part = Tensor::from_doubles(DType::Float, {2}, std::vector{1.0, 2.0});
+  const VerifyOptions options{.inputs = {.feeds = {{{"x[0]", part}, {"x[1]", part}}}}};
+  CHECK(verify(model("Sin"), model("Sin"), options).status == VerificationStatus::Passed);
+  CHECK(verify(model("Sin"), model("Cos"), options).status == VerificationStatus::Failed);
+}
+
 TEST_CASE("rounding that is amplified inside an If is no alarm, and hides no fault") {
   const auto branching = [](std::string_view first) {
     return text(R"(g (float[n,4096] x, bool go) => (float[] y)

@@ -133,6 +133,8 @@ std::optional<Outcome> objection(const Patch& patch, const Rotation& rotation) {
 Outcome fuse(const Node& root, Patch& patch) {
   auto rotation = root.is("Concat") ? rotation_by_parts(root) : rotation_by_sum(root);
   if (!rotation) rotation = rotation_by_matrix(root);
+  if (!rotation && resembles_rotation(root))
+    return decline("not-a-rotation", "'{}' does not swap the features of each pair", root.label());
   if (!rotation) return no_match();
   if (auto outcome = objection(patch, *rotation)) return *outcome;
   const Value* cos = table_by_pair(patch, *rotation, false);

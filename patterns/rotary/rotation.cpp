@@ -252,6 +252,14 @@ std::optional<Rotation> rotation_by_sum(const Node& sum) {
   return std::nullopt;
 }
 
+bool resembles_rotation(const Node& sum) {
+  return std::ranges::any_of(readings_of(&sum), [](const std::array<Term, 2>& terms) {
+    const Node* concat = produced_by(before_reshapes(terms[1].features), "Concat");
+    return concat && concat->inputs().size() == 2 &&
+           without_sign(concat->input(0)).negated != without_sign(concat->input(1)).negated;
+  });
+}
+
 std::optional<Rotation> rotation_by_parts(const Node& concat) {
   if (concat.inputs().size() < 2 || concat.inputs().size() > 3 || !concat.output()->shape)
     return std::nullopt;

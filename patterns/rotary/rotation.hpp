@@ -34,6 +34,8 @@ struct Rotation {
 
 /// `x * cos + turned(x) * sin`, where turned(x) holds (-b, a) for each pair.
 std::optional<Rotation> rotation_by_sum(const Node& sum);
+/// Whether the sum has that form, whichever features turned(x) holds.
+bool resembles_rotation(const Node& sum);
 /// `Concat(a * cos - b * sin, b * cos + a * sin)`
 std::optional<Rotation> rotation_by_parts(const Node& concat);
 /// `m[..., 0] * a + m[..., 1] * b`, where m ends in the matrices ((cos, -sin), (sin, cos)).

@@ -80,11 +80,11 @@ TEST_CASE("rotary-embedding takes angles that differ along the batch", "[rotary]
 TEST_CASE("rotary-embedding declines", "[rotary]") {
   check_examples(kRule, {
     {"halves that are not swapped", kInputs,
-     kDoubled + kHalves + "na = Neg(a)  turned = Concat<axis=-1>(na, b)  " + kSum, kUnchanged},
+     kDoubled + kHalves + "na = Neg(a)  turned = Concat<axis=-1>(na, b)  " + kSum, kUnchanged, "not-a-rotation"},
     {"halves that are regrouped before they are joined", kInputs,
      "<int64[4] quarters = {0, 0, -1, 2}, int64[4] flat = {0, 0, -1, 8}>" + kDoubled + kHalves +
      "nb = Neg(b)  u = Reshape(nb, quarters)  v = Reshape(a, quarters)  w = Concat<axis=-1>(u, v)  "
-     "turned = Reshape(w, flat)  " + kSum, kUnchanged},
+     "turned = Reshape(w, flat)  " + kSum, kUnchanged, "not-a-rotation"},
     {"tables from outside", "float[n,2,s,8] x, float[s,8] cos, float[s,8] sin",
      kHalves + kTurn + kSum, kUnchanged, "tables-unproved"},
     {"constant tables whose halves differ", "float[n,2,3,8] x, float[3,8] w_t",

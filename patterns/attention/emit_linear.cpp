@@ -135,8 +135,10 @@ const Value* emit_chunks(Patch& patch, const Attention& a, const Bands& bands,
   const Value* count = emit_size(patch, floor_div(a.query_length + (kChunk - 1), kChunk));
   const Value* nothing = emit_expand(patch, patch.scalar(a.type, 0), by_position(0, out));
   const Value* result = emit_loop(patch, count, {patch.ints({0}), nothing}, step)[1];
-  return patch.add("Reshape",
-                   {result, emit_sizes(patch, {a.batch, a.query_length * a.group, out})});
+  // The Loop hides its result's length. A Reshape that stated it would be dropped as needless.
+  result = patch.add("Gather", {result, emit_positions(patch, 0, a.query_length)},
+                     {{"axis", result->rank() - 2}});
+  return regrouped(result, {0, -1, out});
 }
 
 /// Stays outside the If, where all layers share it, and so has no more rows than a chunk.

@@ -9,14 +9,25 @@ namespace onnx_opt {
 namespace attention {
 namespace {
 
+/// Whether the block may run one float32 query for each head against keys of earlier runs.
+bool decodes(const Attention& a) {
+  return (a.cache || a.key.view(true).source->is_input()) && a.group == 1 &&
+         a.query.value->dtype == DType::Float && !provably_le(2, a.query_length);
+}
+
 /// Of the fused operators, only GroupQueryAttention has a soft cap that comes before the mask.
 Context emit_soft_capped(Patch& patch, const Attention& a, const Masking& masking) {
   const Target& target = patch.target();
   if (!target.has(kGrouped, a.type) || !target.allows("grouped-attention-softcap"))
-    throw Declined(decline("soft-cap", "{} has no attention with a soft cap", target.name())
-                       .advise("add --target onnxruntime-cpu:1.20, or what else you run"));
+    throw Declined(
+        decline("soft-cap", "{} has no attention with a soft cap", target.name())
+            .advise("add --target onnxruntime-cpu:1.20 if you run that or a later release"));
   if (auto context = emit_grouped_query(patch, a, masking, 1, emit_unfused)) return *context;
-  throw Declined(decline("soft-cap", "only a causal mask can be fused together with a soft cap"));
+  if (auto context = emit_grouped_query_with_bias(patch, a, masking)) return *context;
+  throw Declined(decline("soft-cap",
+                         "{} has no attention with a soft cap for this mask and these sizes",
+                         target.name())
+                     .advise("export with a causal mask, or add --target onnxruntime-cpu:1.32"));
 }
 
 Context emit_block(Patch& patch, const Attention& a, const Masking& masking) {
@@ -48,6 +59,7 @@ Outcome fuse(const Node& softmax, Patch& patch) {
   if (is_vae_attention(a, masking)) patch.count_as("vae-attention");
   if (is_gpt_attention(a, masking)) patch.count_as("gpt-attention");
   if (a.value.dims[2] != a.key_length) patch.assume(kMaskWithinKeys);
+  a.scales_queries = decodes(a) && patch.target().prefers("unit-attention-scale");
   if (!masking.key_steps.empty()) a.cache.reset();
   a.takes_projections = masking.row_steps.empty() && masking.key_steps.empty() && !a.needs_casts();
   patch.known_to_pay();

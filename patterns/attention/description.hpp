@@ -54,6 +54,8 @@ struct Attention {
 
   /// Whether a fused operator may read the projections' inputs in place of the operands.
   bool takes_projections = true;
+  /// Whether the scale is to be applied to the queries, so that the operator's own is 1.
+  bool scales_queries = false;
 
   int64_t key_heads() const { return heads / group; }
   Dims context_dims() const { return {batch, heads, query_length, value_head_size}; }

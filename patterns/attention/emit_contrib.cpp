@@ -1,6 +1,7 @@
 // The choices here follow measurements of ONNX Runtime's CPU kernels; see docs/attention.md.
 
 #include <algorithm>
+#include <utility>
 
 #include "patterns/analysis/assumptions.hpp"
 #include "patterns/attention/emitters.hpp"
@@ -85,12 +86,14 @@ Inputs emit_projected(Patch& patch, const Attention& a, const Projections& parts
 }
 
 Context emit_multi_head(Patch& patch, const Attention& a, const Masking& masking,
-                        const std::optional<Projections>& parts) {
+                        std::optional<Projections> parts) {
   const Sources sources = emit_sources(patch, a, masking);
   const bool projects = parts && is_worth_projecting(*parts, sources);
-  const double scale = !projects ? sources.scale
-                                 : masking.scale * (*parts)[0].rows.scale *
-                                       (a.cache ? a.key.view(true).scale : (*parts)[1].rows.scale);
+  double scale = !projects ? sources.scale
+                           : masking.scale * (*parts)[0].rows.scale *
+                                 (a.cache ? a.key.view(true).scale : (*parts)[1].rows.scale);
+  if (projects && a.scales_queries)
+    parts->front().factor = scale_attribute(std::exchange(scale, 1));
   Attributes attributes = multi_head_attributes(a, scale);
   Inputs inputs =
       projects ? emit_projected(patch, a, *parts) : emit_multi_head_operands(patch, a, sources);
@@ -131,7 +134,7 @@ Context emit_single_node(Patch& patch, const Attention& described, const Masking
   const bool can_pack = parts && !a.cache && read_same_rows(*parts);
   if (can_pack && (is_vae_attention(a, masking) || !gains_from_tiling(a, masking)))
     return emit_packed(patch, a, masking, *parts);
-  return emit_multi_head(patch, a, masking, parts);
+  return emit_multi_head(patch, a, masking, std::move(parts));
 }
 
 Context emit_contrib(Patch& patch, const Attention& a, const Masking& masking) {

@@ -1,5 +1,5 @@
-// GroupQueryAttention is always causal. It reads padding otherwise than the graphs do, and fails on
-// a batch of prompts with a cache, so it only gets the feeds that have neither.
+// GroupQueryAttention reads padding otherwise than the graphs do, and fails on a batch of prompts
+// with a cache, so it only gets the feeds that have neither.
 
 #include <algorithm>
 
@@ -14,6 +14,13 @@ namespace {
 
 constexpr int64_t kHeadSizeUnit = 8;
 constexpr int64_t kMinOpset = 11;
+constexpr size_t kBiasInput = 10;
+
+bool has_operator(const Patch& patch, const Attention& a, const Masking& masking) {
+  return patch.target().has(kGrouped, a.type) && patch.opset() >= kMinOpset &&
+         a.head_size % kHeadSizeUnit == 0 && a.head_size == a.value_head_size &&
+         !masking.depends_on_scores() && !provably_le(a.query_length + 1, a.key_length);
+}
 
 /// Whether some feed may be a plain prompt of more than `queries` tokens that fits any window.
 bool may_fit(const Attention& a, const Masking& masking, int64_t queries) {
@@ -21,9 +28,7 @@ bool may_fit(const Attention& a, const Masking& masking, int64_t queries) {
   if (!masking.edges || masking.edges->empty() || masking.edges->back() != past) return false;
   const Dims& edges = *masking.edges;
   const bool passes_window = edges.size() > 1 && provably_le(1, edges.end()[-2] + a.query_length);
-  return !masking.depends_on_scores() && !passes_window && !provably_le(1, past) &&
-         !provably_le(a.query_length, queries) && a.head_size % kHeadSizeUnit == 0 &&
-         a.head_size == a.value_head_size;
+  return !passes_window && !provably_le(a.query_length, queries);
 }
 
 bool is_fixed(const Value* value) {
@@ -55,7 +60,7 @@ const Value* emit_is_plain_prompt(Patch& patch, const Attention& a, const Bands&
   return all;
 }
 
-Context emit_node(Patch& patch, const Attention& a, const Masking& masking) {
+Context emit_node(Patch& patch, const Attention& a, const Masking& masking, bool causal) {
   const Sources sources = emit_sources(patch, a, masking);
   Inputs inputs;
   for (const View* view : {&sources.query, &sources.key, &sources.value})
@@ -70,6 +75,12 @@ Context emit_node(Patch& patch, const Attention& a, const Masking& masking) {
                         {"kv_num_heads", a.key_heads()},
                         {"scale", scale_attribute(sources.scale)}};
   if (masking.cap != 0) attributes.push_back({"softcap", scale_attribute(masking.cap)});
+  if (!causal) attributes.push_back({"causal", int64_t{0}});
+  if (!causal && !masking.bias_steps.empty()) {
+    const Value* mask = emit_capped(patch, emit_mask(patch, a, masking.bias_steps));
+    inputs.resize(kBiasInput);
+    inputs.push_back(emit_full_matrices(patch, mask, {1, 1, a.query_length, a.key_length}));
+  }
   return {patch.add_node(kGrouped, inputs, attributes, 3).output(), heads_split(a.context_dims())};
 }
 
@@ -77,9 +88,7 @@ Context emit_node(Patch& patch, const Attention& a, const Masking& masking) {
 
 std::optional<Context> emit_grouped_query(Patch& patch, const Attention& a, const Masking& masking,
                                           int64_t queries, Emitter otherwise) {
-  if (!patch.target().has(kGrouped, a.type) || patch.opset() < kMinOpset ||
-      !may_fit(a, masking, queries))
-    return std::nullopt;
+  if (!has_operator(patch, a, masking) || !may_fit(a, masking, queries)) return std::nullopt;
   const Bands bands = emit_bands(patch, a, masking);
   if (!may_lie_in(*bands.rows.end()[-2], {0, 0}) ||
       !may_lie_in(*bands.rows.back(), {.high = hiding_gap(a.type)}))
@@ -87,9 +96,24 @@ std::optional<Context> emit_grouped_query(Patch& patch, const Attention& a, cons
   assume_moderate_scores(patch, a.type);
   return emit_either(
       patch, a, emit_is_plain_prompt(patch, a, bands, queries),
-      [&] { return emit_node(patch, a, masking); },
+      [&] { return emit_node(patch, a, masking, true); },
       [&] { return otherwise(patch, within_branch(a), masking); },
       otherwise == emit_unfused ? kUnfusedBranch : "general_attention");
+}
+
+std::optional<Context> emit_grouped_query_with_bias(Patch& patch, const Attention& a,
+                                                    const Masking& masking) {
+  if (!has_operator(patch, a, masking) || masking.needs_check() ||
+      !patch.target().allows("grouped-attention-not-causal") ||
+      !provably_le(a.query_length, a.key_length))
+    return std::nullopt;
+  const auto fused = [&] { return emit_node(patch, a, masking, false); };
+  if (a.key_length == a.query_length) return fused();
+  const Value* has_no_past =
+      patch.add("Equal", {emit_size(patch, a.key_length), emit_size(patch, a.query_length)});
+  return emit_either(
+      patch, a, has_no_past, fused, [&] { return emit_unfused(patch, a, masking); },
+      kUnfusedBranch);
 }
 
 }  // namespace onnx_opt::attention

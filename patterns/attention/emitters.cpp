@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "ir/dim_terms.hpp"
 #include "rewrite/emit.hpp"
@@ -34,6 +35,9 @@ Sources emit_sources(Patch& patch, const Attention& a, const Masking& masking) {
     sources.key = a.cache->new_key.view(false);
     sources.value = a.cache->new_value.view(false);
   }
+  if (a.scales_queries)
+    sources.query.source =
+        emit_scaled(patch, sources.query.source, scale_attribute(std::exchange(sources.scale, 1)));
   if (const Value* factor = emit_factor(patch, a, masking.row_steps))
     sources.query = emit_multiplied(patch, a, sources.query, factor);
   if (const Value* factor = emit_factor(patch, a, masking.key_steps)) {

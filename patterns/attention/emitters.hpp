@@ -39,6 +39,9 @@ Context emit_linear(Patch& patch, const Attention& a, const Masking& masking);
 /// and `otherwise` on the others. Absent if there can be no such feed.
 std::optional<Context> emit_grouped_query(Patch& patch, const Attention& a, const Masking& masking,
                                           int64_t queries, Emitter otherwise);
+/// The same with any mask as its bias, and emit_unfused() on feeds with earlier tokens.
+std::optional<Context> emit_grouped_query_with_bias(Patch& patch, const Attention& a,
+                                                    const Masking& masking);
 
 /// Two products and a Softmax.
 Context emit_unfused(Patch& patch, const Attention& a, const Masking& masking);

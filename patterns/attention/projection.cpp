@@ -112,7 +112,7 @@ std::vector<Projection> joined(std::span<const Projection> parts) {
   for (const Projection& part : parts) {
     Projection* last = result.empty() ? nullptr : &result.back();
     if (last && last->weight == part.weight && last->bias == part.bias &&
-        last->weight_transposed == part.weight_transposed) {
+        last->weight_transposed == part.weight_transposed && last->factor == part.factor) {
       last->columns.insert(last->columns.end(), part.columns.begin(), part.columns.end());
     } else {
       result.push_back(part);
@@ -141,7 +141,7 @@ const Value* emit_weight(Patch& patch, std::span<const Projection> parts) {
   for (const Projection& part : joined(parts)) {
     const Value* weight =
         part.weight_transposed ? emit_transpose(patch, part.weight, {1, 0}) : part.weight;
-    blocks.push_back(emit_columns(patch, weight, 1, part.columns));
+    blocks.push_back(emit_scaled(patch, emit_columns(patch, weight, 1, part.columns), part.factor));
   }
   return emit_concat(patch, blocks, 1);
 }
@@ -150,8 +150,8 @@ const Value* emit_projection_bias(Patch& patch, std::span<const Projection> part
   Inputs blocks;
   for (const Projection& part : joined(parts)) {
     if (part.bias) {
-      blocks.push_back(
-          emit_columns(patch, emit_regrouped(patch, part.bias, {part.width}), 0, part.columns));
+      const Value* bias = emit_regrouped(patch, part.bias, {part.width});
+      blocks.push_back(emit_scaled(patch, emit_columns(patch, bias, 0, part.columns), part.factor));
     } else {
       blocks.push_back(
           patch.constant(Tensor::zeros(part.weight->dtype, {std::ssize(part.columns)})));

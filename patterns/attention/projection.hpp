@@ -19,6 +19,8 @@ struct Projection {
   /// Head after head.
   Ints columns;
   int64_t width = 0;
+  /// What the emitted weight and bias are multiplied by.
+  double factor = 1;
 
   bool takes_all_columns() const;
 };

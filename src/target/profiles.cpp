@@ -100,6 +100,9 @@ constexpr Form kForms[] = {
      [](const Node& n) { return n.is(kGrouped) && n.find_attribute("softcap") != nullptr; }},
     {"grouped-attention-bias", "GroupQueryAttention with an attention bias", kOrt, {1, 22},
      [](const Node& n) { return n.is(kGrouped) && n.input(10) != nullptr; }},
+    // Run in 1.32. The schema of 1.26 has no such attribute.
+    {"grouped-attention-not-causal", "GroupQueryAttention that is not causal", kOrt, {1, 32},
+     [](const Node& n) { return n.is(kGrouped) && n.find_attribute("causal") != nullptr; }},
     // Run: an empty past fails in 1.23.2. Read: TensorRT rejects any past.
     {"standard-attention-past", "a standard Attention with a past", kOrt | kStandardEngines, {1, 24},
      [](const Node& n) { return n.is("Attention") && n.input(4) != nullptr; }},
@@ -144,6 +147,9 @@ constexpr Preference kPreferences[] = {
     // No attention bias, even at the price of other work. Run on the CPU and read for CUDA: any
     // bias rules out flash attention.
     {"attention-without-bias", kOrtCpu | kOrtCuda},
+    // A scale on a decoder's queries over one in the operator. Run: only with a scale of 1 does a
+    // single query take the kernel for vectors.
+    {"unit-attention-scale", kOrtCpu},
     // Heads of one size that is a multiple of 8, even if padded. Read: flash attention needs that.
     {"aligned-attention-heads", kOrtCuda},
     // A Loop over chunks of queries, for a causal mask. Run: it leaves out the hidden half of the

@@ -89,9 +89,10 @@ TEST_CASE("attention takes in the projections", "[attention]") {
     const Rewritten result = fuse_layer(
         "float[n,len,8] x, float[n,2,past,4] old_k, float[n,2,past,4] old_v",
         R"(keys = Concat<axis=2>(old_k, k)  values = Concat<axis=2>(old_v, v)
-           t = Transpose<perm=[0,1,3,2]>(keys)  l = MatMul(q, t))",
+           t = Transpose<perm=[0,1,3,2]>(keys)  s = MatMul(q, t)  l = Mul(s, half))",
         newest(), "float[] y, float[] keys, float[] values");
     CHECK(result.ops() == "MatMul MatMul MatMul MultiHeadAttention");
+    CHECK(result.node("com.microsoft.MultiHeadAttention").float_attr("scale", 0) == 1);
   }
 }
 
@@ -127,6 +128,16 @@ TEST_CASE("attention proves as it runs that an inexact mask does no harm", "[att
   }
 }
 
+TEST_CASE("attention with a soft cap takes any mask where the target can", "[attention]") {
+  const std::string graph = graph_text({
+      .inputs = "float[3,2,5,8] q, float[3,2,5,8] k, float[3,2,5,8] v, float[3,1,5,5] m",
+      .body = block("a = Div(s, two)  b = Tanh(a)  c = Mul(b, three)  l = Add(c, m)")});
+  const Rewritten result = rewrite(kRule, graph, {.target = newest()});
+  CHECK(result.node("com.microsoft.GroupQueryAttention").float_attr("softcap", 0) == 3);
+  const Target older = find_target("onnxruntime-cpu:1.22").value();
+  CHECK(rewrite(kRule, graph, {.target = older}).declined(kRule) == "soft-cap");
+}
+
 TEST_CASE("attention does not repeat grouped keys and values", "[attention]") {
   const Rewritten result = rewrite(kRule, graph_text({
       .inputs = "float[3,4,5,4] q, float[3,2,1,5,4] a, float[3,2,1,5,4] b, float[3,1,5,5] m",
@@ -141,7 +152,7 @@ TEST_CASE("attention does not repeat grouped keys and values", "[attention]") {
 TEST_CASE("attention declines what it cannot carry from the scores", "[attention]") {
   check_examples(kRule, {
     {"a soft cap", kHeads, block("l = Tanh(s)"), kUnchanged, "soft-cap"},
-    {.what = "a soft cap without a causal mask", .inputs = kHeads, .body = block("l = Tanh(s)"),
+    {.what = "a soft cap on heads of 4", .inputs = kHeads, .body = block("l = Tanh(s)"),
      .ops = kUnchanged, .declined = "soft-cap", .target = newest()},
     {"a cap after the mask", kHeads, block("a = Add(s, m)  l = Tanh(a)"), kUnchanged, "not-linear"},
     {"a clamp", kHeads, block("l = Max(s, zero)"), kUnchanged, "clamped"},

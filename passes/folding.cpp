@@ -8,8 +8,8 @@
 #include "base/error.hpp"
 #include "exec/evaluate.hpp"
 #include "ops/quantization.hpp"
+#include "ops/traits.hpp"
 #include "passes/tied_weights.hpp"
-#include "schema/operators.hpp"
 
 namespace onnx_opt {
 namespace {

@@ -5,7 +5,6 @@
 #include <unordered_map>
 
 #include "ops/traits.hpp"
-#include "schema/operators.hpp"
 
 namespace onnx_opt {
 namespace {

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "patterns/activation/gated.hpp"
+#include "patterns/analysis/arithmetic.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"

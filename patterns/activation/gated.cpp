@@ -19,13 +19,6 @@ struct Polynomial {
   bool is_number() const { return gated == Cubic{} && plain == Cubic{plain[0]}; }
 };
 
-/// `node` if it can be part of a polynomial, else null. It may be null.
-const Node* if_polynomial(const Node* node) {
-  const bool is_arithmetic = node && (has_trait(*node, Trait::Adds | Trait::Scales) ||
-                                      node->is("Pow|Neg") || node->is("Cast"));
-  return is_arithmetic ? node : nullptr;
-}
-
 /// a + factor * b
 Polynomial plus(Polynomial a, const Polynomial& b, double factor) {
   for (size_t i = 0; i < a.plain.size(); ++i) {
@@ -77,7 +70,7 @@ class Expander {
       if (!std::isfinite(*number) || !broadcasts_to(*value, *x_)) return std::nullopt;
       return Polynomial{.plain = {*number}};
     }
-    const Node* node = if_polynomial(value->producer());
+    const Node* node = produced_by(value, Trait::Polynomial);
     if (!node || depth == 0 || !is_as_precise(value->dtype)) return std::nullopt;
     const auto first = expand(node->input(0), depth - 1);
     if (!first || node->is("Cast")) return first;
@@ -100,7 +93,7 @@ class Expander {
 std::vector<const Value*> possible_inputs(const Value* argument) {
   std::vector<const Value*> path = {argument};
   while (std::ssize(path) <= kMaxDepth) {
-    const Node* node = if_polynomial(path.back()->producer());
+    const Node* node = produced_by(path.back(), Trait::Polynomial);
     const Value* operand = node ? node->input(node->input(0)->constant ? 1 : 0) : nullptr;
     if (!operand) break;
     path.push_back(operand);
@@ -111,7 +104,7 @@ std::vector<const Value*> possible_inputs(const Value* argument) {
 std::vector<const Value*> possible_results(const Value* gate) {
   std::vector<const Value*> path = {gate};
   while (std::ssize(path) <= kMaxDepth) {
-    const Node* reader = if_polynomial(private_reader(*path.back(), Trait::Elementwise));
+    const Node* reader = private_reader(*path.back(), Trait::Polynomial);
     if (!reader) break;
     path.push_back(reader->output());
   }

@@ -1,26 +1,16 @@
 #pragma once
 
-// Questions about nodes that rules of several families ask.
+// What rules of several families ask about a node's operands and its neighbours.
 
-#include <optional>
-#include <string>
 #include <string_view>
+#include <vector>
 
 #include "ir/operands.hpp"
 #include "ops/traits.hpp"
-#include "rewrite/rule.hpp"
 #include "shape/view.hpp"
 
 namespace onnx_opt {
 
-/// The standard operators whose inputs broadcast against each other.
-inline constexpr std::string_view kBroadcastingOps =
-    "Add|Sub|Mul|Div|Pow|Mod|Min|Max|Sum|Mean|Where|And|Or|Xor|Equal|Less|LessOrEqual|Greater|"
-    "GreaterOrEqual|BitShift|BitwiseAnd|BitwiseOr|BitwiseXor";
-
-/// Whether each element of the one result depends only on the same element of the broadcast
-/// inputs. Quantization is left out, so that no rule moves work across it.
-bool is_elementwise(const Node& node);
 /// float16, bfloat16, float32 or float64: the types in which rules may compute new constants.
 bool is_plain_float(DType type);
 /// Whether both shapes are known and provably equal.
@@ -43,9 +33,6 @@ const Node* private_reader(const Value& value, std::string_view full_ops);
 const Node* private_reader(const Value& value, Trait traits);
 /// The operand of a binary node that is not `operand`.
 const Value* other_operand(const Node& node, const Value* operand);
-Inputs inputs_of(const Node& node);
-/// `attributes`, with `attribute` added or in place of its namesake.
-Attributes with_attribute(Attributes attributes, Attribute attribute);
 
 /// A few layout operators in a row, each of which only the next reads.
 struct LayoutPath {
@@ -55,23 +42,5 @@ struct LayoutPath {
   std::vector<const Node*> steps;
 };
 LayoutPath private_layout_before(const Value* value, const Node& reader);
-/// Takes `x`, which has the shape of the path's source, through the same steps.
-const Value* emit_along(Patch& patch, const LayoutPath& path, const Value* x);
-
-/// The operands of `x + c`, `c + x`, `x - c`, `x * c`, `c * x` or `x / c` with a constant `c`.
-struct ConstantOperation {
-  const Value* x;
-  const Value* constant;
-};
-std::optional<ConstantOperation> constant_operation(const Node& node);
-
-/// The interval to which a floating-point Clip, Relu, Min or Max limits `x`. Either end may be
-/// infinite.
-struct Clamp {
-  const Value* x;
-  double low;
-  double high;
-};
-std::optional<Clamp> clamp_of(const Node& node);
 
 }  // namespace onnx_opt

@@ -8,7 +8,7 @@
 #include "ops/reduction.hpp"
 #include "ops/slice.hpp"
 #include "patterns/analysis/nodes.hpp"
-#include "patterns/analysis/slicing.hpp"
+#include "shape/section.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -19,7 +19,7 @@ using enum Demand::Kind;
 /// if it is made otherwise, and so is unlikely to mark padding.
 std::optional<double> largest_number_in_mask(const Value& value) {
   constexpr size_t kMaxValues = 96;
-  Inputs pending = {&value};
+  std::vector<const Value*> pending = {&value};
   std::unordered_set<const Value*> seen;
   bool reads_input = false;
   double largest = 0;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/product.hpp"
+#include "patterns/analysis/arithmetic.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "rewrite/emit.hpp"
 

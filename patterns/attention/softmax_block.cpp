@@ -16,8 +16,7 @@ constexpr Trait kQuantization = Trait::Quantizes | Trait::Dequantizes;
 // The search passes more than can be fused, so that a block which stays unfused gets a reason.
 bool is_passable(const Node& node) {
   return has_trait(node, Trait::Broadcasts | Trait::Clamps | Trait::Casts | Trait::Rearranges |
-                             Trait::Repeats | Trait::Fills | kQuantization) ||
-         node.is("Tanh|Neg") || node.is("Slice|Concat") || node.is("Dropout");
+                             Trait::Repeats | Trait::Fills | Trait::AdjustsScores | kQuantization);
 }
 
 struct Visit {

@@ -7,9 +7,11 @@
 #include "ops/product.hpp"
 #include "ops/reduction.hpp"
 #include "ops/window.hpp"
+#include "patterns/analysis/arithmetic.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "patterns/rules.hpp"
+#include "rewrite/emit_copy.hpp"
 
 namespace onnx_opt {
 namespace {

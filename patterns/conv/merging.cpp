@@ -1,6 +1,7 @@
 // Linear steps before a Conv, multiplied into its weights.
 
 #include "ops/window.hpp"
+#include "patterns/analysis/arithmetic.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "patterns/norm/spelled_out.hpp"

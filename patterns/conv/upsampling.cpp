@@ -13,10 +13,11 @@
 #include "ops/resize.hpp"
 #include "ops/window.hpp"
 #include "patterns/analysis/nodes.hpp"
-#include "patterns/analysis/slicing.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
+#include "rewrite/emit_copy.hpp"
+#include "rewrite/emit_slice.hpp"
 #include "rewrite/emit_view.hpp"
 
 namespace onnx_opt {

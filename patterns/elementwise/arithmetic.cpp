@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "patterns/analysis/arithmetic.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "patterns/norm/spelled_out.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
+#include "rewrite/emit_copy.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -32,11 +34,6 @@ Outcome remove_neutral_operand(const Node& node, Patch& patch) {
   return no_match();
 }
 
-bool is_power_of_two(double number) {
-  int exponent = 0;
-  return std::abs(std::frexp(number, &exponent)) == 0.5;
-}
-
 /// Mul(Transpose(Mul(x, a)), b) -> Transpose(Mul(x, a * b)), through any few layout operators.
 Outcome merge_scales(const Node& outer, Patch& patch) {
   const auto second = scaling_of(outer);
@@ -57,9 +54,9 @@ Outcome merge_scales(const Node& outer, Patch& patch) {
   const double factor = first->factor * second->factor;
   if (factor == 0 || !std::isfinite(factor))
     return decline("not-representable", "the product of the factors is {}", factor);
-  if (is_power_of_two(first->factor) && is_power_of_two(second->factor)) patch.keeps_bits();
+  if (scales_exactly(first->factor) && scales_exactly(second->factor)) patch.keeps_bits();
   return patch.replace(outer.output(),
-                       emit_along(patch, path, emit_scaled(patch, first->x, factor)));
+                       emit_along(patch, path.steps, emit_scaled(patch, first->x, factor)));
 }
 
 /// What `x + c` or `x - c` adds, for a constant that is one number or one vector.

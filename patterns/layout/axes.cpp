@@ -8,6 +8,7 @@
 #include "patterns/analysis/weights.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
+#include "rewrite/emit_copy.hpp"
 
 namespace onnx_opt {
 namespace {

@@ -6,6 +6,7 @@
 #include "patterns/analysis/weights.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
+#include "rewrite/emit_copy.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -25,7 +26,7 @@ bool absorb(Patch& patch, const Value*& operand, bool& transposed, double& scale
   const Node* node = private_producer(path.source, Trait::Scales, *path.first_reader);
   const auto scaling = node ? scaling_of(*node) : std::nullopt;
   if (!scaling) return false;
-  operand = emit_along(patch, path, scaling->x);
+  operand = emit_along(patch, path.steps, scaling->x);
   scale *= scaling->factor;
   return true;
 }
@@ -73,7 +74,8 @@ Outcome fuse_result(const Match& m, Patch& patch) {
   if (scales_exactly(scaling->factor)) patch.keeps_bits();
   product->scale *= scaling->factor;
   if (const auto outcome = objection(*product)) return *outcome;
-  return patch.replace(m.root().output(), emit_along(patch, path, emit_fused(patch, *product)));
+  return patch.replace(m.root().output(),
+                       emit_along(patch, path.steps, emit_fused(patch, *product)));
 }
 
 /// ONNX Runtime crashes as it loads a float16 graph input that is transposed and then multiplied.

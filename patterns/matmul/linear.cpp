@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "patterns/analysis/arithmetic.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "patterns/norm/spelled_out.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
+#include "rewrite/emit_copy.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -150,7 +152,7 @@ Outcome scale_into_earlier_weight(const Node& node, Patch& patch) {
   const Value* bias =
       linear->bias ? patch.add("Mul", {emit_flat_bias(patch, *linear), scale}) : nullptr;
   return patch.replace(node.output(),
-                       emit_along(patch, path, emit_linear(patch, linear->x, weight, bias)));
+                       emit_along(patch, path.steps, emit_linear(patch, linear->x, weight, bias)));
 }
 
 /// (x * c) * W -> x * (c * W), for a number c.

@@ -13,6 +13,7 @@
 #include "patterns/analysis/padding.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
+#include "rewrite/emit_copy.hpp"
 #include "rewrite/emit_shape.hpp"
 #include "rewrite/emit_view.hpp"
 

@@ -8,6 +8,7 @@
 #include "ops/window.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/rules.hpp"
+#include "rewrite/emit_copy.hpp"
 
 namespace onnx_opt {
 namespace {

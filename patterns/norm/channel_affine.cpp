@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "patterns/analysis/arithmetic.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "patterns/rules.hpp"

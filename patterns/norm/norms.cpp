@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ops/operands.hpp"
+#include "patterns/analysis/arithmetic.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "patterns/norm/spelled_out.hpp"

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "ops/reduction.hpp"
+#include "patterns/analysis/arithmetic.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "patterns/norm/spelled_out.hpp"
 #include "patterns/rules.hpp"
+#include "rewrite/emit_copy.hpp"
 
 namespace onnx_opt {
 namespace {

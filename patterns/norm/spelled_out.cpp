@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/reduction.hpp"
+#include "patterns/analysis/arithmetic.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "rewrite/emit.hpp"

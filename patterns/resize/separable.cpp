@@ -8,6 +8,7 @@
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
 #include "patterns/rules.hpp"
+#include "rewrite/emit_copy.hpp"
 #include "rewrite/emit_view.hpp"
 
 namespace onnx_opt {

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "patterns/analysis/nodes.hpp"
-#include "patterns/analysis/slicing.hpp"
+#include "shape/section.hpp"
 
 namespace onnx_opt::rotary {
 namespace {

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/slice.hpp"
 #include "patterns/analysis/nodes.hpp"
-#include "patterns/analysis/slicing.hpp"
+#include "rewrite/emit_copy.hpp"
+#include "rewrite/emit_slice.hpp"
 #include "rewrite/emit_view.hpp"
 
 namespace onnx_opt::rotary {
@@ -56,7 +58,7 @@ class Undoubler {
     const int64_t last = table.rank() - 1;
     return emit_ranges(
         patch_, &table,
-        {interleaved_ ? AxisRange{last, 0, width, 2} : AxisRange{last, 0, width / 2}});
+        {interleaved_ ? ops::AxisRange{last, 0, width, 2} : ops::AxisRange{last, 0, width / 2}});
   }
 
   /// The place where the copies are made: by repeating, or by joining a value with itself.

@@ -10,13 +10,15 @@
 
 #include "ops/product.hpp"
 #include "ops/reduction.hpp"
+#include "ops/slice.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/region.hpp"
-#include "patterns/analysis/slicing.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
 #include "rewrite/emit_control.hpp"
+#include "rewrite/emit_copy.hpp"
 #include "rewrite/emit_shape.hpp"
+#include "rewrite/emit_slice.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -154,7 +156,7 @@ struct Selection {
   int64_t axis;
   /// A Gather's indices; empty for a Slice.
   Ints indices;
-  AxisRange range;
+  ops::AxisRange range;
   Dim count;
 };
 
@@ -162,9 +164,9 @@ std::optional<Selection> selection_of(const Node& node) {
   const int64_t rank = node.input(0)->rank();
   if (!node.output()->shape) return std::nullopt;
   if (node.is("Slice")) {
-    const auto ranges = ranges_of(node);
+    const auto ranges = ops::ranges_of(node);
     if (!ranges || ranges->size() != 1) return std::nullopt;
-    const AxisRange& range = ranges->front();
+    const ops::AxisRange& range = ranges->front();
     return Selection{range.axis - rank, {}, range, node.output()->dim(range.axis)};
   }
   const auto axis = normalized_axis(node.int_attr("axis", 0), rank);
@@ -237,7 +239,7 @@ class SelectionMover {
     const Value*& known = cuts_[{value, axis}];
     if (known) return known;
     if (selection_.indices.empty()) {
-      AxisRange range = selection_.range;
+      ops::AxisRange range = selection_.range;
       range.axis = axis + value->rank();
       known = emit_ranges(patch_, value, {range});
     } else {

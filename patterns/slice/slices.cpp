@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <limits>
 
+#include "ops/slice.hpp"
 #include "patterns/analysis/nodes.hpp"
-#include "patterns/analysis/slicing.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
+#include "rewrite/emit_copy.hpp"
+#include "rewrite/emit_slice.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -25,7 +27,7 @@ int64_t saturated(int64_t a, int64_t b, int64_t c) {
 }
 
 /// Counts the bounds of a forward range from the front, if they can be.
-std::optional<AxisRange> from_front(AxisRange range, const Dim& size) {
+std::optional<ops::AxisRange> from_front(ops::AxisRange range, const Dim& size) {
   constexpr int64_t kMaxStep = 1 << 15;
   if (range.step < 1 || range.step > kMaxStep) return std::nullopt;
   for (int64_t* bound : {&range.start, &range.end}) {
@@ -39,12 +41,12 @@ std::optional<AxisRange> from_front(AxisRange range, const Dim& size) {
 /// Whether a Slice skips positions and only Slices read it, as when an image is dealt into its four
 /// phases. Slices without a step are better left to become a Split.
 bool is_step_toward_phases(const Node& slice) {
-  const auto ranges = ranges_of(slice);
+  const auto ranges = ops::ranges_of(slice);
   const auto cuts_further = [&](const Use& use) {
     return use.node->is("Slice") && use.index == 0 && &use.node->graph() == &slice.graph();
   };
   return ranges &&
-         std::ranges::any_of(*ranges, [](const AxisRange& range) { return range.step > 1; }) &&
+         std::ranges::any_of(*ranges, [](const ops::AxisRange& range) { return range.step > 1; }) &&
          !slice.output()->is_output() && std::ranges::all_of(slice.output()->uses(), cuts_further);
 }
 
@@ -54,12 +56,12 @@ Outcome merge_slices(const Node& outer, Patch& patch) {
   if (!private_reader(*inner->output(), "Slice") && !is_step_toward_phases(*inner)) {
     return decline("shared", "'{}' has other readers", inner->output()->name);
   }
-  auto ranges = ranges_of(*inner);
-  const auto later = ranges_of(outer);
+  auto ranges = ops::ranges_of(*inner);
+  const auto later = ops::ranges_of(outer);
   if (!ranges || !later) return decline("bounds-unknown", "the bounds are computed at run time");
 
-  for (const AxisRange& range : *later) {
-    const auto earlier = std::ranges::find(*ranges, range.axis, &AxisRange::axis);
+  for (const ops::AxisRange& range : *later) {
+    const auto earlier = std::ranges::find(*ranges, range.axis, &ops::AxisRange::axis);
     if (earlier == ranges->end()) {
       ranges->push_back(range);
       continue;

@@ -2,9 +2,9 @@
 #include <tuple>
 
 #include "patterns/analysis/nodes.hpp"
-#include "patterns/analysis/slicing.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
+#include "shape/section.hpp"
 
 namespace onnx_opt {
 namespace {

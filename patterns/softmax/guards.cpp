@@ -8,6 +8,7 @@
 #include "patterns/analysis/product.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
+#include "rewrite/emit_copy.hpp"
 #include "rewrite/emit_view.hpp"
 
 namespace onnx_opt {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ir/operands.hpp"
+#include "schema/operators.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -27,26 +28,28 @@ struct Row {
 constexpr Row kTable[] = {
     {"Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Exp Gelu HardSigmoid HardSwish "
      "LeakyRelu Log Mish PRelu Reciprocal Selu Shrink Sigmoid Sin Sinh Softplus Softsign Sqrt "
-     "Swish Tan Tanh ThresholdedRelu com.microsoft.Gelu com.microsoft.QuickGelu",
+     "Swish Tan ThresholdedRelu com.microsoft.Gelu com.microsoft.QuickGelu",
      kUnary},
+    {"Tanh", kUnary | AdjustsScores},
     {"Abs", kUnary | Idempotent},
     {"Ceil Floor Round Sign", kUnary | Idempotent | Jumps},
     {"Relu", kUnary | Idempotent | Clamps},
     {"Clip", kUnary | Clamps},
-    {"Neg", kUnary | UndoesItself | WholeArithmetic},
+    {"Neg", kUnary | UndoesItself | WholeArithmetic | Polynomial | AdjustsScores},
     {"BitwiseNot", kUnary | UndoesItself},
     {"Not", kUnary | UndoesItself | Logical | GivesBool | WholeArithmetic},
     {"IsInf IsNaN", kUnary | GivesBool},
-    {"Cast", kUnary | Casts | WholeArithmetic},
+    {"Cast", kUnary | Casts | WholeArithmetic | Polynomial},
     {"CastLike", KeepsShape | Casts},
     {"RegexFullMatch", KeepsShape | GivesBool},
 
-    {"Add", kBinary | Adds | Commutes | WholeArithmetic},
-    {"Sub", kBinary | Adds | WholeArithmetic},
-    {"Mul", kBinary | Scales | Commutes | WholeArithmetic},
-    {"Div", kBinary | Scales},
+    {"Add", kBinary | Adds | Commutes | WholeArithmetic | Polynomial},
+    {"Sub", kBinary | Adds | WholeArithmetic | Polynomial},
+    {"Mul", kBinary | Scales | Commutes | WholeArithmetic | Polynomial},
+    {"Div", kBinary | Scales | Polynomial},
     {"Mod", kBinary | Jumps},
-    {"Pow BitShift", kBinary},
+    {"Pow", kBinary | Polynomial},
+    {"BitShift", kBinary},
     {"BitwiseAnd BitwiseOr BitwiseXor", kBinary | Commutes},
     {"Sum Mean", kBinary | Variadic | Commutes},
     {"Min Max", kBinary | Variadic | Commutes | Extremum | Clamps | WholeArithmetic},
@@ -60,7 +63,8 @@ constexpr Row kTable[] = {
     {"Squeeze Unsqueeze Flatten", kLayout | Reshapes},
     {"Transpose", kLayout},
     {"Expand Tile", MovesData | Repeats | TakesSizes},
-    {"Slice", MovesData | Cuts | TakesSizes},
+    {"Slice", MovesData | Cuts | TakesSizes | AdjustsScores},
+    {"Concat", AdjustsScores},
     {"Split", MovesData | Cuts},
     {"Gather", MovesData | Cuts | Gathers},
     {"GatherElements GatherND", MovesData | Gathers},
@@ -85,7 +89,8 @@ constexpr Row kTable[] = {
     {"LayerNormalization RMSNormalization SimplifiedLayerNormalization",
      NormalizesRows | KeepsShape},
     {"BatchNormalization InstanceNormalization", NormalizesChannels | KeepsShape},
-    {"CumProd CumSum Dropout GroupNormalization LRN LpNormalization MeanVarianceNormalization "
+    {"Dropout", KeepsShape | AdjustsScores},
+    {"CumProd CumSum GroupNormalization LRN LpNormalization MeanVarianceNormalization "
      "TensorScatter com.microsoft.BiasGelu com.microsoft.FastGelu",
      KeepsShape},
 
@@ -166,6 +171,14 @@ bool draws_random_numbers(const Node& node) {
   if (!node.is("Dropout")) return has_trait(node, Random);
   if (node.opset() < 7) return node.int_attr("is_test", 0) == 0;
   return node.input(2) && single_number(node.input(2)) != 0;
+}
+
+bool is_deterministic(const Node& node) {
+  if (!is_known_operator(node) || draws_random_numbers(node)) return false;
+  return std::ranges::all_of(node.subgraphs(), [](const Graph* subgraph) {
+    return std::ranges::all_of(subgraph->nodes(),
+                               [](const Node* inner) { return is_deterministic(*inner); });
+  });
 }
 
 }  // namespace onnx_opt

@@ -104,6 +104,11 @@ enum class Trait : uint64_t {
   /// Ask draws_random_numbers(), which also knows Dropout.
   Random          = 1ULL << 50,
   ControlFlow     = 1ULL << 51,  ///< If, Loop, Scan
+
+  /// With constant operands it keeps a polynomial one: sums, products, powers, Neg and Cast.
+  Polynomial      = 1ULL << 52,
+  /// What models put between attention's scores and their Softmax, besides arithmetic and layout.
+  AdjustsScores   = 1ULL << 53,
 };
 // clang-format on
 
@@ -123,5 +128,8 @@ std::string operators_with(Trait traits, Trait except = Trait::None);
 bool jumps_at_threshold(const Node& node, size_t index = 0);
 /// Subgraphs aside.
 bool draws_random_numbers(const Node& node);
+/// Whether the node is known, subgraphs included, and its results depend on its inputs alone.
+/// Only such nodes may be folded or merged.
+bool is_deterministic(const Node& node);
 
 }  // namespace onnx_opt

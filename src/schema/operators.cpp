@@ -31,17 +31,6 @@ constexpr ContribOperator kContribOperators[] = {
     {"SkipSimplifiedLayerNormalization", 3},
 };
 
-bool draws_random_numbers(const Node& node) {
-  if (node.is("Dropout")) {
-    if (node.opset() < 7) return node.int_attr("is_test", 0) == 0;
-    const Value* training = node.input(2);
-    return training && !(training->constant && training->constant.size() == 1 &&
-                         training->constant.int_at(0) == 0);
-  }
-  return node.is(
-      "RandomNormal|RandomNormalLike|RandomUniform|RandomUniformLike|Multinomial|Bernoulli");
-}
-
 }  // namespace
 
 const onnx::OpSchema* find_schema(const std::string& op, int64_t opset, const std::string& domain) {
@@ -66,14 +55,6 @@ bool is_known_operator(const Node& node) {
   if (!node.domain.empty()) return required_contrib_inputs(node).has_value();
   // A later opset may change what any operator means, except the one that does nothing.
   return node.opset() > newest_opset() ? node.op == "Identity" : find_schema(node) != nullptr;
-}
-
-bool is_deterministic(const Node& node) {
-  if (!is_known_operator(node) || draws_random_numbers(node)) return false;
-  return std::ranges::all_of(node.subgraphs(), [](const Graph* subgraph) {
-    return std::ranges::all_of(subgraph->nodes(),
-                               [](const Node* inner) { return is_deterministic(*inner); });
-  });
 }
 
 }  // namespace onnx_opt

@@ -18,10 +18,6 @@ int64_t newest_opset();
 /// com.microsoft operator that this program knows.
 bool is_known_operator(const Node& node);
 
-/// Whether the node is known, subgraphs included, and its results depend on its inputs alone.
-/// Only such nodes may be folded or merged.
-bool is_deterministic(const Node& node);
-
 /// Whether function_body() may give one, which can depend on the inputs' types.
 bool has_function_body(const Node& node);
 /// The standard operators that have a function body at their newest version, sorted.

@@ -102,10 +102,6 @@ bool ShapeAnalysis::infer(Node& node) { return infer_node(node, *state_->current
 
 std::optional<ShapeFault> ShapeAnalysis::fault() const { return state_->main.fault(); }
 
-void ShapeAnalysis::assume_positive(const Dim& size, const std::string& reason) {
-  state_->current->facts().assume_positive(size, reason);
-}
-
 std::vector<std::string> ShapeAnalysis::assumptions() const {
   std::vector<std::string> sentences;
   state_->main.list_assumptions(sentences);

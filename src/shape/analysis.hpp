@@ -48,8 +48,8 @@ class ShapeAnalysis {
   /// be attached. It learns no equality, never throws, and gives the same symbols when repeated.
   bool infer(Node& node);
 
-  /// While it lives, values are described, and infer() and assume_positive() work, with what holds
-  /// whenever `graph` runs. Needs a run() since the last Graph::tidy().
+  /// While it lives, values are described, and infer() works, with what holds whenever `graph`
+  /// runs. Needs a run() since the last Graph::tidy().
   class Inside {
    public:
     Inside(ShapeAnalysis& analysis, const Graph& graph);
@@ -65,8 +65,6 @@ class ShapeAnalysis {
   /// The first node of the main graph that the last run() proved unable to take its inputs' shapes.
   std::optional<ShapeFault> fault() const;
 
-  /// Takes every factor of `size` to be at least 1 from now on, and reports that with `reason`.
-  void assume_positive(const Dim& size, const std::string& reason);
   /// What was taken for granted, as sentences for the report.
   std::vector<std::string> assumptions() const;
   /// Whether an input axis counts as a part of `size` only because it has the same name and is

@@ -270,12 +270,6 @@ void SizeFacts::assume_reshape_sizes() {
   }
 }
 
-void SizeFacts::assume_positive(const Dim& size, const std::string& reason) {
-  if (provably_le(1, resolve(size))) return;
-  positive_sizes_.emplace_back(size, reason);
-  require_positive(size);
-}
-
 void SizeFacts::begin_pass() {
   learned_ = false;
   constraints_.clear();
@@ -304,7 +298,7 @@ bool SizeFacts::equal_only_by_name(const Dim& size) const {
 }
 
 bool SizeFacts::rests_on_assumptions() const {
-  return !merged_.empty() || assumes_nonzero_reshape_size_ || !positive_sizes_.empty();
+  return !merged_.empty() || assumes_nonzero_reshape_size_;
 }
 
 // The sentences do not depend on how far the graph has been rewritten, so the analyses of several
@@ -316,9 +310,6 @@ void SizeFacts::list_assumptions(std::vector<std::string>& sentences) const {
   }
   if (assumes_nonzero_reshape_size_) {
     add_once(sentences, "no size that is computed for a Reshape is 0, which would copy an axis");
-  }
-  for (const auto& [size, reason] : positive_sizes_) {
-    add_once(sentences, text("{} is at least 1: {}", resolve(size).to_string(), reason));
   }
 }
 

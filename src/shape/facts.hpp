@@ -32,7 +32,6 @@ class SizeFacts {
   /// A Reshape would read a `size` of 0 as "copy this axis", and is taken not to. If no such run
   /// could give what the target says, `size` is also taken to be positive.
   void note_reshape_size(const Dim& size, bool zero_is_never_meant);
-  void assume_positive(const Dim& size, const std::string& reason);
 
   /// Enters a subgraph, and learns its facts again in the terms that are now used around it.
   void reopen();
@@ -102,7 +101,6 @@ class SizeFacts {
   // What was assumed.
   std::vector<Namesakes> merged_;
   bool assumes_nonzero_reshape_size_ = false;
-  std::vector<std::pair<Dim, std::string>> positive_sizes_;
 };
 
 }  // namespace onnx_opt

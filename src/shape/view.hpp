@@ -1,18 +1,12 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "ops/traits.hpp"
 #include "shape/layout.hpp"
 
 namespace onnx_opt {
-
-/// Operators that keep the order of the elements.
-inline constexpr std::string_view kReshapeOps = "Reshape|Squeeze|Unsqueeze|Flatten";
-/// Operators that keep each element exactly once.
-inline constexpr std::string_view kLayoutOps = "Reshape|Squeeze|Unsqueeze|Flatten|Transpose";
 
 /// A value described as `scale` times a rearrangement of an earlier one.
 struct View {

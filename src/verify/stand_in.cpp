@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/model.hpp"
+#include "ops/product.hpp"
 #include "ops/traits.hpp"
 
 namespace onnx_opt {
@@ -41,7 +42,8 @@ std::optional<Axis> axis_wanted_by(const Use& use) {
   const Value* weights = node.input(1);
   if (node.is("MatMul")) return sized_like(-1, weights, -2);
   if (node.is("Gemm")) {
-    return sized_like(1 - node.int_attr("transA", 0), weights, node.int_attr("transB", 0));
+    const ops::Product product = ops::read_product(node);
+    return sized_like(product.transpose_a ? 0 : 1, weights, product.transpose_b ? 1 : 0);
   }
   if (has_trait(node, Trait::NormalizesRows)) return sized_like(-1, weights, -1);
   if (node.is("ConvTranspose") || has_trait(node, Trait::NormalizesChannels)) {

@@ -2,6 +2,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "base/text.hpp"
+#include "ops/traits.hpp"
 #include "schema/checker.hpp"
 #include "schema/inference.hpp"
 #include "schema/operators.hpp"

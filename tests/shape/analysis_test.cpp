@@ -183,14 +183,12 @@ TEST_CASE("a subgraph's facts describe outer values only inside it", "[shape]") 
       const ShapeAnalysis::Inside inside(shapes, *choice.graph_attr("then_branch"));
       CHECK(described(z) == "[n,m]");
       CHECK(provably_le(2, z.dim(1)));
-      shapes.assume_positive(z.dim(0), "a test");
-      CHECK(provably_le(1, z.dim(0)));
     }
     const ShapeAnalysis::Inside inside(shapes, *choice.graph_attr("else_branch"));
     CHECK(described(z) == "[n_2,m_2]");
     for (const Dim& size : *model.graph().inputs()[0].value->shape) CHECK(!provably_le(1, size));
   }
-  CHECK(shapes.assumptions().size() == 3);
+  CHECK(shapes.assumptions().size() == 2);
 }
 
 TEST_CASE("the first node that cannot run is named", "[shape]") {
@@ -250,16 +248,16 @@ TEST_CASE("a computed Reshape size that could copy an axis is reported", "[shape
   CHECK(shapes.assumptions().size() == 1);
 }
 
-TEST_CASE("assumed and learned facts outlast a run", "[shape]") {
-  Model model = parse("float[n,m] x", "y = NonZero(x)");
+TEST_CASE("learned facts outlast the node that proved them", "[shape]") {
+  Model model = parse("float[n,m] x", "a = NonZero(x) y, i = TopK(x, i2)");
   ShapeAnalysis shapes(model);
   shapes.run();
-  const Dims sizes = *model.graph().inputs()[0].value->shape;
-  CHECK_FALSE(provably_le(1, sizes[0]));
-  shapes.assume_positive(sizes[0] * sizes[1] * 4, "for a test");
+  Graph& graph = model.graph();
+  Node& prover = *graph.nodes().back();
+  graph.set_output(0, graph.nodes()[0]->output());
+  graph.remove(prover);
   shapes.run();
-  CHECK(provably_le(1, model.graph().inputs()[0].value->dim(1)));
-  CHECK(shapes.assumptions() == std::vector<std::string>{"4*n*m is at least 1: for a test"});
+  CHECK(provably_le(2, graph.inputs()[0].value->dim(1)));
   CHECK_FALSE(shapes.infer(*model.graph().nodes()[0]));
 }
 

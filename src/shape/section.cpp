@@ -1,11 +1,10 @@
-#include "patterns/analysis/slicing.hpp"
+#include "shape/section.hpp"
 
-#include <algorithm>
 #include <limits>
 #include <numeric>
 
 #include "ir/operands.hpp"
-#include "rewrite/emit.hpp"
+#include "ops/slice.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -20,17 +19,10 @@ Dim position_of(int64_t bound, const Dim& size) {
   return bound < 0 ? max_of(size + bound, 0) : min_of(bound, size);
 }
 
-/// The inverse of position_of().
-std::optional<int64_t> bound_of(const Dim& position, const Dim& size) {
-  if (position.is_constant()) return position.constant();
-  const auto from_end = (position - size).constant();
-  return from_end == 0 ? std::numeric_limits<int64_t>::max() : from_end;
-}
-
 std::optional<Section> sliced_section(const Node& slice) {
-  const auto ranges = ranges_of(slice);
+  const auto ranges = ops::ranges_of(slice);
   if (!ranges || ranges->size() != 1 || ranges->front().step != 1) return std::nullopt;
-  const AxisRange& range = ranges->front();
+  const ops::AxisRange& range = ranges->front();
   const Dim& size = slice.input(0)->dim(range.axis);
   return Section{slice.input(0), range.axis, position_of(range.start, size),
                  position_of(range.end, size)};
@@ -72,21 +64,6 @@ std::optional<Section> split_section(const Node& split, size_t index) {
 
 }  // namespace
 
-const Value* emit_ranges(Patch& patch, const Value* x, const AxisRanges& ranges) {
-  Ints starts, ends, axes, steps;
-  for (const AxisRange& range : ranges) {
-    starts.push_back(range.start);
-    ends.push_back(range.end);
-    axes.push_back(range.axis);
-    steps.push_back(range.step);
-  }
-  if (patch.opset() < 10) {
-    return patch.add("Slice", {x}, {{"starts", starts}, {"ends", ends}, {"axes", axes}});
-  }
-  return patch.add("Slice",
-                   {x, patch.ints(starts), patch.ints(ends), patch.ints(axes), patch.ints(steps)});
-}
-
 std::optional<Section> section_of(const Node& node) {
   if (node.is("Slice")) return sliced_section(node);
   if (node.is("Gather")) return gathered_section(node);
@@ -98,20 +75,6 @@ std::optional<Section> section_of(const Value& value) {
   if (!producer) return std::nullopt;
   if (producer->is("Split")) return split_section(*producer, value.output_index());
   return section_of(*producer);
-}
-
-const Value* emit_section(Patch& patch, const Section& section) {
-  const Value* x = section.source;
-  const Dim& size = x->dim(section.axis);
-  if (section.begin == 0 && section.end == size) {
-    return section.drops_axis ? emit_squeeze(patch, x, {section.axis}) : x;
-  }
-  const auto start = bound_of(section.begin, size);
-  const auto end = bound_of(section.end, size);
-  if (!start || !end) return nullptr;
-  if (!section.drops_axis) return emit_slice(patch, x, section.axis, *start, *end);
-  const Value* index = patch.scalar(DType::Int64, static_cast<double>(*start));
-  return patch.add("Gather", {x, index}, {{"axis", section.axis}});
 }
 
 }  // namespace onnx_opt

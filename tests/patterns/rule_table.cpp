@@ -34,6 +34,8 @@ void check_examples(std::string_view rule, std::initializer_list<Example> exampl
                                         .max_growth_bytes = example.max_growth_bytes,
                                         .execute = example.execute});
       if (example.ops == kUnchanged) {
+        // Without a code, the row would pass whatever had stopped the rule.
+        REQUIRE(!std::string_view(example.declined).empty());
         CHECK(result.applied(rule) == 0);
       } else {
         CHECK(result.ops() == example.ops);

@@ -11,7 +11,9 @@ namespace {
 
 using Column = TextTable::Column;
 
-constexpr size_t kMaxOperatorRows = 12;
+/// With these, the summary fits a screen.
+constexpr int64_t kMaxOperatorRows = 9;
+constexpr int64_t kMaxFusedRows = 5;
 /// Below this width, the two sides of a diff's line go under each other.
 constexpr int kNarrowestSideBySide = 120;
 
@@ -32,26 +34,30 @@ std::string facts_text(const std::vector<Fact>& facts, const TextStyle& style) {
   return result;
 }
 
-/// The operators that changed most, and all new ones.
+/// The runtime's fused operators that are new, and the others that changed most.
 std::string operators_text(const OptimizeResult& result, const TextStyle& style) {
+  const std::vector<OperatorChange> changes = operator_changes(result);
+  const auto is_fused = [](const OperatorChange& change) {
+    return change.before == 0 && change.op != without_domain(change.op);
+  };
+  int64_t rows_left =
+      kMaxOperatorRows - std::min(std::ranges::count_if(changes, is_fused), kMaxFusedRows);
+  int64_t fused_left = kMaxFusedRows;
   TextTable table({Column::Elastic, Column::Right, Column::Right}, 2);
   table.add_row({"Operator", "before", "after"}, Colour::Bold);
   OperatorChange rest;
   int64_t others = 0;
-  size_t rows = 0;
-  for (const OperatorChange& change : operator_changes(result)) {
-    const bool is_new = change.before == 0;
-    if (is_new || (change.before != change.after && rows < kMaxOperatorRows)) {
+  for (const OperatorChange& change : changes) {
+    if (change.before != change.after && (is_fused(change) ? fused_left : rows_left)-- > 0) {
       table.add_row({change.op, count_text(change.before), count_text(change.after)},
-                    is_new ? Colour::Cyan : Colour::None);
-      ++rows;
+                    change.before == 0 ? Colour::Cyan : Colour::None);
       continue;
     }
     ++others;
     rest.before += change.before;
     rest.after += change.after;
   }
-  if (rows == 0) return "";
+  if (others == std::ssize(changes)) return "";
   if (others > 0) {
     table.add_row({counted(others, "other"), count_text(rest.before), count_text(rest.after)},
                   Colour::Dim);

@@ -85,9 +85,10 @@ LayoutPlan priced(const Dims& source, LayoutPlan plan) {
 
 const Value* computable(const Value* value, const Dims& dims) {
   if (!value) {
-    throw Declined(decline("sizes-unknown",
-                           "the sizes {} cannot be computed at this point of the graph",
-                           dims_text(dims)));
+    throw Declined(
+        decline("sizes-unknown",
+                "the sizes of a shape of rank {} cannot be computed at this point of the graph",
+                dims.size()));
   }
   return value;
 }
@@ -186,8 +187,9 @@ const Value* emit_layout(Patch& patch, const Value* source, const Layout& layout
   }
   const std::optional<LayoutPlan> plan = plan_layout(source->shape.value(), layout);
   if (!plan) {
-    throw Declined(decline("no-layout", "'{}' cannot be rearranged into {}", source->name,
-                           dims_text(layout.dims())));
+    throw Declined(decline("no-layout",
+                           "'{}' cannot be rearranged into the {} axes that are needed",
+                           source->name, layout.dims().size()));
   }
   return emit_plan(patch, source, *plan);
 }

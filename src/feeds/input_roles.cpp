@@ -17,6 +17,7 @@ using Kind = InputRole::Kind;
 
 constexpr int kMaxSteps = 600;
 constexpr int kLookBack = 6;
+constexpr double kLargestBound = 1 << 20;
 
 bool moves_elements(const Node& node) {
   return has_trait(node, Trait::MovesData | Trait::Fills | Trait::Quantizes | Trait::Dequantizes) ||
@@ -210,11 +211,13 @@ class RoleFinder {
 
   /// Ids are only tested for equality. A lone number is also tried on both sides of a bound.
   void note_comparison(const Trace& trace, const Node& node, size_t index) {
-    const bool is_bound = has_trait(node, Trait::Orders) && input_.rank() < 2;
-    if (!is_bound && (!node.is("Equal") || (is_float_ && input_.rank() > 1))) return;
+    if (!has_trait(node, Trait::Compares)) return;
     const auto number = single_number(node.input(1 - index));
     if (!number) return;
     const double met = (*number - trace.offset) / trace.factor;
+    const bool is_bound = has_trait(node, Trait::Orders);
+    if (is_bound && met < kLargestBound) role_.bound = std::max(role_.bound, met);
+    if (input_.rank() > 1 && (is_bound || is_float_)) return;
     for (const double special : is_bound ? std::vector{met + 1, met - 1} : std::vector{met}) {
       if (std::ranges::count(role_.special_values, special) == 0) {
         role_.special_values.push_back(special);
@@ -223,7 +226,7 @@ class RoleFinder {
   }
 
   void pass_through(Trace trace, const Node& node, size_t index) {
-    if (moves_elements(node)) {
+    if (moves_elements(node) || (!is_float_ && node.is("ReduceMax"))) {
       if (index > 0) return;
     } else if (node.is("Cast")) {
       const DType to = node.output()->dtype;

@@ -33,6 +33,8 @@ struct InputRole {
   Dims limits;
   /// The numbers that the graph looks for in it, such as the id of the padding token.
   std::vector<double> special_values;
+  /// The largest number that its elements are held against, as positions are for a long context.
+  double bound = 0;
 
   bool is_mask() const { return kind == Kind::AdditiveMask || kind == Kind::KeepMask; }
 };

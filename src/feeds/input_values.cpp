@@ -82,7 +82,7 @@ class ValueMaker {
                    ? limit
                    : std::max<int64_t>(limit - index - (count_ == 1 ? 1 : 0), 1);
       case Kind::Position:
-        if (index % columns_ == 0) first_position_ = is_tame_ ? 0 : random_.between(0, 24);
+        if (index % columns_ == 0) first_position_ = first_position();
         return first_position_ + index % columns_;
       case Kind::Index:
         return table_index(index, limit);
@@ -93,6 +93,14 @@ class ValueMaker {
     }
     if (request_.dtype == DType::Bool) return truth();
     return is_float(request_.dtype) ? plain_float() : plain_integer(index);
+  }
+
+  /// In one trial that every model gets, positions run across the bound that the graph has for
+  /// them.
+  int64_t first_position() {
+    if (is_tame_) return 0;
+    const auto bound = static_cast<int64_t>(request_.role->bound);
+    return style_.variant == 1 && bound > 0 ? bound - 1 : random_.between(0, 24);
   }
 
   double tame_integer() const { return style_.boldness == Boldness::Zeros ? 0 : 1; }

@@ -312,6 +312,10 @@ std::optional<size_t> SizeSolver::variable_of(const Dim& dim) const {
   return found == variable_of_symbol_.end() ? std::nullopt : std::optional(found->second);
 }
 
+bool SizeSolver::has_free_axes() const {
+  return std::ranges::any_of(variables_, [](const Variable& variable) { return !variable.pinned; });
+}
+
 bool SizeSolver::varies_more_than_batch() const {
   return std::ranges::any_of(variables_, [](const Variable& variable) {
     return !variable.pinned && variable.kind != Variable::Kind::Batch;

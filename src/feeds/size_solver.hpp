@@ -36,6 +36,7 @@ class SizeSolver {
   SizeSolver(const Model& model, const ShapeAnalysis& shapes, const std::vector<InputRole>& roles,
              const InputOptions& options);
 
+  bool has_free_axes() const;
   bool varies_more_than_batch() const;
   /// Whether SizeWish::takes_else matters.
   bool depends_on_branch() const;

@@ -18,6 +18,8 @@ using NamedValues = std::unordered_map<std::string_view, const Value*>;
 constexpr int kMostRuns = 20;
 constexpr double kEnoughSeconds = 0.05;
 
+bool is_timed(const FusionSample& sample) { return sample.seconds_before && sample.seconds_after; }
+
 /// What one of two models computes between the results that it shares with the other and those of
 /// a rewrite.
 class Stretch {
@@ -96,16 +98,9 @@ class Stretch {
   Cone cone_;
 };
 
-}  // namespace
-
-std::string time_fusions(const Model& original, const Model& rewritten,
-                         const VerifyOptions& options, std::span<FusionSample> fusions) {
-  if (fusions.empty()) return {};
-  const Trials trials = run_timing_trial(original, options);
-  if (trials.trials.empty()) return {};
-  const Trial& trial = trials.trials.front();
-  report_progress(options, "timing the fusions at " + trial.sizes);
-
+/// Times those of `fusions` that have no times yet, and that the trial runs.
+void time_in_trial(const Model& original, const Model& rewritten, const Trial& trial,
+                   const VerifyOptions& options, std::span<FusionSample> fusions) {
   const NamedValues old_values = values_by_name(original);
   const NamedValues new_values = values_by_name(rewritten);
   std::vector<Stretch> before;
@@ -115,7 +110,8 @@ std::string time_fusions(const Model& original, const Model& rewritten,
     std::vector<const Value*> old_results;
     std::vector<const Value*> new_results;
     for (const auto& [old_name, new_name] : sample.results) {
-      if (!old_values.contains(old_name) || !new_values.contains(new_name)) continue;
+      if (is_timed(sample) || !old_values.contains(old_name) || !new_values.contains(new_name))
+        continue;
       old_results.push_back(old_values.at(old_name));
       new_results.push_back(new_values.at(new_name));
     }
@@ -135,10 +131,26 @@ std::string time_fusions(const Model& original, const Model& rewritten,
 
   for (size_t index = 0; index < fusions.size(); ++index) {
     FusionSample& sample = fusions[index];
+    if (is_timed(sample)) continue;
     sample.seconds_before = before[index].seconds(operands);
     sample.seconds_after = after[index].seconds(operands);
   }
-  return trial.sizes;
+}
+
+}  // namespace
+
+std::string time_fusions(const Model& original, const Model& rewritten,
+                         const VerifyOptions& options, std::span<FusionSample> fusions) {
+  if (fusions.empty()) return {};
+  const Trials trials = run_timing_trials(original, options);
+  for (const Trial& trial : trials.trials) {
+    if (std::ranges::all_of(fusions, is_timed)) break;
+    report_progress(options, "timing the fusions at " + trial.sizes);
+    time_in_trial(with_branches_inlined(original, trial.feeds, options, "before"),
+                  with_branches_inlined(rewritten, trial.feeds, options, "after"), trial, options,
+                  fusions);
+  }
+  return trials.trials.empty() ? "" : trials.trials.front().sizes;
 }
 
 }  // namespace onnx_opt

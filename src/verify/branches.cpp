@@ -108,20 +108,24 @@ std::optional<std::string> BranchCoverage::remark() const {
   const auto first = std::ranges::find_if(ifs_, is_one_sided);
   if (first == ifs_.end()) return std::nullopt;
   const auto others = std::ranges::count_if(ifs_, is_one_sided) - 1;
+  if (!has_gap_for_short_feeds()) {
+    return text("{} If{} a branch for long inputs, which was not checked; --inputs can reach it.",
+                others + 1, others > 0 ? "s have" : " has");
+  }
   return text("No input took the {} branch of If '{}'{}.",
               ways_.at(*first).then_taken ? "else" : "then", (*first)->label(),
               others > 0 ? text(", nor one branch of {} more", others) : "");
 }
 
-std::optional<Model> with_branches_inlined(const Model& model, const NamedTensors& feeds,
-                                           const VerifyOptions& options, std::string_view label) {
+Model with_branches_inlined(const Model& model, const NamedTensors& feeds,
+                            const VerifyOptions& options, std::string_view label) {
   BranchCoverage coverage(model);
-  if (coverage.gaps() == 0) return std::nullopt;
+  if (coverage.gaps() == 0) return model.clone();
   try {
     const VerifyOptions in_executor = without_runtime(options);
     RunnableModel(model, in_executor).run(feeds, {.on_branch = coverage.observer()});
   } catch (const Error&) {
-    return std::nullopt;
+    return model.clone();
   }
   Model flat = empty_like(model);
   Inliner(coverage, flat.graph(), label).copy_main_graph(model.graph());

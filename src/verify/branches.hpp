@@ -40,9 +40,9 @@ class BranchCoverage {
 };
 
 /// A copy of `model` with the nodes of the branch that `feeds` take in place of each If, so that
-/// they are steps of their own. Absent if it has no If, or the executor cannot tell the way.
+/// they are steps of their own. The Ifs stay if the executor cannot tell the way.
 /// `label` goes into the new names of results whose names clash.
-std::optional<Model> with_branches_inlined(const Model& model, const NamedTensors& feeds,
-                                           const VerifyOptions& options, std::string_view label);
+Model with_branches_inlined(const Model& model, const NamedTensors& feeds,
+                            const VerifyOptions& options, std::string_view label);
 
 }  // namespace onnx_opt

@@ -58,10 +58,11 @@ class Recovery {
     Model before = replay(number - 1);
     Model after = replay(number);
     if (!leave_out(culprit)) return false;
-    const std::string alone = checker_.compare(after, trial).problem;
+    const TrialResult alone = checker_.compare(after, trial);
     rolled_back_.push_back(
-        {culprit, alone.empty() ? failure.reason : text("{} ({})", alone, trial.sizes),
-         make_reproducer(std::move(before), std::move(after), trial, checker_.options())});
+        {culprit,
+         alone.problem.empty() ? failure.reason : text("{} ({})", alone.problem, trial.sizes),
+         make_reproducer(std::move(before), std::move(after), trial, alone, checker_.options())});
 
     const int convictions = ++convictions_[culprit.kind];
     if (convictions < kConvictionsPerKind) return true;

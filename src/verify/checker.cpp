@@ -145,6 +145,7 @@ Verification Checker::check(const Model& actual, const Appeal& appeal) {
   for (size_t index = 0; index < trials_.trials.size() || trials_.extend(coverage); ++index) {
     report_progress(options_, "verifying at " + trial(index).sizes);
     results.push_back(run_trial(runnable, trial(index), {.on_branch = coverage.observer()}));
+    if (options_.runtime) doubt_original(runnable, trial(index), results.back());
     review_steps(model, index, appeal, results.back());
     if (!results.back().problem.empty()) break;
   }
@@ -171,6 +172,30 @@ TrialResult Checker::run_trial(RunnableModel& actual, const Trial& trial,
             .from_user = trial.from_user,
             .problem = text("the model no longer {}: {}", stage, error.what())};
   }
+}
+
+/// A runtime's optimizations may be wrong about the original and right about the rewritten model.
+/// Then the original as it is written is what counts.
+void Checker::doubt_original(RunnableModel& actual, const Trial& trial, TrialResult& result) {
+  if (result.problem.empty() || result.outputs.empty()) return;
+  Trial as_written = trial;
+  try {
+    as_written.outputs =
+        RunnableModel(expected_, options_, /*optimizes=*/false).run(trial.feeds).tensors;
+  } catch (const Error&) {
+    return;
+  }
+  TrialResult second = run_trial(actual, as_written, {});
+  if (!second.problem.empty() || is_within_reach_of_rounding(result, expected_, trial, options_)) {
+    return;
+  }
+  result = std::move(second);
+  std::string remark = text(
+      "The input itself gives wrong results in {}, whose optimizations change them. The output "
+      "agrees with the input as it runs there without those.",
+      runtime_text(options_.runtime->identity()));
+  if (std::ranges::count(trials_.remarks, remark) == 0)
+    trials_.remarks.push_back(std::move(remark));
 }
 
 /// Clears the result's problem if that is only amplified rounding, and gives it one if its outputs

@@ -36,6 +36,7 @@ class Checker {
 
  private:
   TrialResult run_trial(RunnableModel& actual, const Trial& trial, RunControl control) const;
+  void doubt_original(RunnableModel& actual, const Trial& trial, TrialResult& result);
   void review_steps(const Model& actual, size_t index, const Appeal& appeal,
                     TrialResult& result) const;
   std::string unexplained_difference(const Model& before, const Model& after,

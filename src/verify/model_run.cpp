@@ -6,14 +6,16 @@
 
 namespace onnx_opt {
 
-RunnableModel::RunnableModel(const Model& model, const VerifyOptions& options)
+RunnableModel::RunnableModel(const Model& model, const VerifyOptions& options, bool optimizes)
     : model_(model),
       options_(options),
+      optimizes_(optimizes),
       seeded_(options.runtime ? with_seeds(model, options.inputs.seed) : std::nullopt) {}
 
 void RunnableModel::load() {
   if (loaded_) return;
   LoadOptions load = load_options(options_);
+  load.optimizes = optimizes_;
   load.max_loop_trips = affordable_loop_trips(model_);
   loaded_ = runner_of(options_).load(seeded_ ? *seeded_ : model_, load);
 }

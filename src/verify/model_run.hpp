@@ -16,8 +16,8 @@ inline constexpr double kLongestRunSeconds = 120;
 /// draws the same random numbers.
 class RunnableModel {
  public:
-  /// Both must outlive this.
-  RunnableModel(const Model& model, const VerifyOptions& options);
+  /// Both must outlive this. See LoadOptions for `optimizes`.
+  RunnableModel(const Model& model, const VerifyOptions& options, bool optimizes = true);
   RunnableModel(const RunnableModel&) = delete;
   RunnableModel& operator=(const RunnableModel&) = delete;
 
@@ -29,6 +29,7 @@ class RunnableModel {
  private:
   const Model& model_;
   const VerifyOptions& options_;
+  bool optimizes_;
   std::optional<Model> seeded_;
   std::unique_ptr<LoadedModel> loaded_;
 };

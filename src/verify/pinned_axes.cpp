@@ -76,7 +76,7 @@ std::vector<PinnedAxis> find_pinned_axes(const Model& model, std::span<const Tri
     for (const InputAxis& axis : axes) {
       *named.at(axis.input) = doubled(*named.at(axis.input), axis.axis);
     }
-    const std::string problem = attempt(feeds);
+    const std::string problem = attempt(feeds, size);
     if (problem.empty()) continue;
     for (const InputAxis& axis : axes) {
       if (std::ranges::count(pinned, axis.label, &PinnedAxis::axis) > 0) continue;

@@ -73,9 +73,11 @@ std::optional<Reproducer> first_faulty_step(const SharedSteps& steps, const Tria
 }  // namespace
 
 std::shared_ptr<const Reproducer> make_reproducer(Model before, Model after, const Trial& trial,
+                                                  const TrialResult& result,
                                                   const VerifyOptions& options) {
-  if (auto step = first_faulty_step(SharedSteps(before, after, trial, options), trial, options)) {
-    return std::make_shared<Reproducer>(std::move(*step));
+  if (!options.runtime || !result.outputs.empty()) {
+    auto step = first_faulty_step(SharedSteps(before, after, trial, options), trial, options);
+    if (step) return std::make_shared<Reproducer>(std::move(*step));
   }
   settle_names(before);
   settle_names(after);

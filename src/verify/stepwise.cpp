@@ -164,12 +164,6 @@ class StepChecker {
   double largest_error_ = 0;
 };
 
-Model inlined(const Model& model, const Trial& trial, const VerifyOptions& options,
-              std::string_view label) {
-  std::optional<Model> flat = with_branches_inlined(model, trial.feeds, options, label);
-  return flat ? std::move(*flat) : model.clone();
-}
-
 }  // namespace
 
 StepCheck check_steps(const Model& expected, const Recording& recording, const Model& actual,
@@ -181,9 +175,9 @@ StepCheck check_steps(const Model& expected, const Recording& recording, const M
 
 SharedSteps::SharedSteps(const Model& expected_model, const Model& actual_model, const Trial& trial,
                          const VerifyOptions& options)
-    : expected(inlined(expected_model, trial, options, "before")) {
+    : expected(with_branches_inlined(expected_model, trial.feeds, options, "before")) {
   const std::optional<Model> redrawn = with_same_draws(expected_model, actual_model);
-  actual = inlined(redrawn ? *redrawn : actual_model, trial, options, "after");
+  actual = with_branches_inlined(redrawn ? *redrawn : actual_model, trial.feeds, options, "after");
   const auto names = values_by_name(actual);
   recording = record_run(expected, trial.feeds, options, [&](const Value& value) {
     return value.is_output() || (names.contains(value.name) && !is_computed_weight(value));

@@ -81,6 +81,14 @@ class Schedule {
     return false;
   }
 
+  /// If the model has an If, runs the plan once more with its flags the other way.
+  void run_both_ways(FeedPlan plan) {
+    if (!run_first(plan) || maker_->coverage().gaps() == 0) return;
+    ++plan.values.variant;
+    plan.sizes.cache = 0;
+    keep(maker_->run_later(plan));
+  }
+
   /// Shortens the plan's axes while they make the work explode, as attention over pixels does.
   FeedPlan within_reason(FeedPlan plan) const {
     const FeedGenerator& generator = maker_->generator();
@@ -112,9 +120,13 @@ class Schedule {
     pass_thresholds();
     result_.branch_trials = std::make_shared<BranchTrials>(maker_, work_ > kCostlyWork);
     result_.branch_trials->cover_own(result_.trials, runner_of(options_).is_observable());
-    result_.pinned_axes =
-        find_pinned_axes(model_, result_.trials, options_.inputs,
-                         std::bind_front(&TrialMaker::problem_with, maker_.get()));
+    // A batch that was given one size only, and took it, is not worth a run at twice the cost.
+    const bool batch_is_untried = count == 1 && generator.solver().has_free_axes();
+    result_.pinned_axes = find_pinned_axes(
+        model_, result_.trials, options_.inputs, [&](const NamedTensors& feeds, int64_t size) {
+          return batch_is_untried && size == kPlans[0].sizes.batch ? ""
+                                                                   : maker_->problem_with(feeds);
+        });
   }
 
   Trials finish() && {
@@ -206,16 +218,19 @@ Trials run_trials(const Model& model, const VerifyOptions& options) {
   return std::move(schedule).finish();
 }
 
-Trials run_first_trial(const Model& model, const VerifyOptions& options) {
-  if (options.inputs.feeds.empty()) return run_one_plan(model, kPlans[0], options);
+Trials run_first_trials(const Model& model, const VerifyOptions& options) {
   if (Trials obstacle = find_obstacle(model, options); obstacle.is_unsupported) return obstacle;
   Schedule schedule(model, options);
   schedule.run_user_feeds();
+  if (options.inputs.feeds.empty()) schedule.run_both_ways(kPlans[0]);
   return std::move(schedule).finish();
 }
 
-Trials run_timing_trial(const Model& model, const VerifyOptions& options) {
-  return run_one_plan(model, kTimingPlan, options);
+Trials run_timing_trials(const Model& model, const VerifyOptions& options) {
+  if (Trials obstacle = find_obstacle(model, options); obstacle.is_unsupported) return obstacle;
+  Schedule schedule(model, options);
+  schedule.run_both_ways(schedule.within_reason(kTimingPlan));
+  return std::move(schedule).finish();
 }
 
 NamedTensors typical_feeds(const Model& model, const VerifyOptions& options) {

@@ -48,10 +48,10 @@ struct Trials {
 /// user's.
 Trials run_trials(const Model& model, const VerifyOptions& options);
 
-/// The first of run_trials() alone.
-Trials run_first_trial(const Model& model, const VerifyOptions& options);
+/// The user's feeds, or else the first of run_trials() and one for the other branch of an If.
+Trials run_first_trials(const Model& model, const VerifyOptions& options);
 
-/// Runs `model` once, at the smallest sizes at which its kernels' times mean something.
-Trials run_timing_trial(const Model& model, const VerifyOptions& options);
+/// Likewise, generated at the smallest sizes at which the kernels' times mean something.
+Trials run_timing_trials(const Model& model, const VerifyOptions& options);
 
 }  // namespace onnx_opt

@@ -108,3 +108,17 @@ def test_an_axis_that_is_dynamic_in_name_only_is_in_the_headline(optimize, tmp_p
     (pinned,) = result.report["verification"]["pinned_axes"]
     assert (pinned["axis"], pinned["size"]) == ("seq", 3)
     assert "Add node 'y'" in pinned["reason"]
+
+
+def test_fusions_in_both_branches_of_an_if_are_measured(optimize, tmp_path):
+    source = """(float[B,8] x, bool go) => (float[B,8] y)
+        <float root = {1.4142135}, float one = {1}, float half = {0.5}> {
+        y = If(go) <
+          then_branch = a () => (float[B,8] g) {
+            d = Div(x, root) e = Erf(d) s = Add(e, one) m = Mul(x, s) g = Mul(m, half) },
+          else_branch = b () => (float[B,8] w) { t = Sigmoid(x) w = Mul(x, t) }> }"""
+    page = tmp_path / "report.html"
+    fused = optimize(save(tmp_path / "branches.onnx", source), "--report", page).report["fused"]
+
+    assert len(fused) == 2
+    assert page.read_text().count("kernel time ") == page.read_text().count("· error ") == 2

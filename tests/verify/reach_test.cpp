@@ -79,6 +79,18 @@ TEST_CASE("feeds reach past a window, or say that it costs too much") {
              ContainsSubstring("100000 that Greater 'far' holds"));
 }
 
+TEST_CASE("positions cross the bound from which a long context is treated otherwise") {
+  const auto model = [](std::string_view factor) {
+    return parse_model(text(R"(g (int64[b,s] positions) => (float[] y)
+        <int64 trained = {{4096}}, float usual = {{1}}, float slower = {{{}}}> {{
+        last = ReduceMax<keepdims = 0>(positions)  is_long = Greater(last, trained)
+        rate = Where(is_long, slower, usual)  real = Cast<to = 1>(positions)
+        angle = Mul(real, rate)  y = Cos(angle) }})",
+                            factor));
+  };
+  CHECK(verify_models(model("0.5"), model("0.25")).status == VerificationStatus::Failed);
+}
+
 TEST_CASE("a recurrent state gets the sizes that its operator wants") {
   const Model model = parse_model(R"(
     g (float[seq,n,4] x, float[a,b,c] state, float[1,36,4] w, float[1,36,12] r) => (float[] y) {

@@ -61,6 +61,7 @@ Rule wrong_rule(const std::string& name, const std::string& target, const Replac
             if (result->producer() && !result->producer()->is_attached()) {
               result->producer()->name = "wrong";
             }
+            patch.known_to_pay();
             return patch.replace(node.output(), result);
           }};
 }

@@ -17,8 +17,8 @@ namespace {
 
 using Catch::Matchers::ContainsSubstring;
 
-/// What the runtime makes of a Sum.
-enum class Habit { None, Misreads, MisfusesWithSin, RefusesToLoad, Crashes };
+/// What the runtime makes of a Sum, or of the Add that it replaces.
+enum class Habit { None, Misreads, MisfusesWithSin, MisfusesAdd, RefusesToLoad, Crashes };
 
 class Runtime : public Runner {
  public:
@@ -29,6 +29,7 @@ class Runtime : public Runner {
     auto loaded = std::make_unique<Loaded>();
     loaded->model = model.clone();
     for (Node* node : loaded->model.graph().nodes()) {
+      if (node->is("Add") && habit_ == Habit::MisfusesAdd && options.optimizes) node->op = "Mean";
       if (!node->is("Sum")) continue;
       if (habit_ == Habit::RefusesToLoad) fail("no kernel for Sum");
       loaded->crashes = habit_ == Habit::Crashes;
@@ -106,6 +107,13 @@ TEST_CASE("amplified rounding is no alarm in a runtime either, and hides no faul
   CHECK(right.rolled_back.empty());
   CHECK(right.verification.trials.at(0).amplifies_rounding);
   CHECK(optimize(Habit::Misreads, "1e6").rolled_back.size() == 1);
+}
+
+TEST_CASE("a rewrite is kept if it is the input that the runtime's optimizations get wrong") {
+  const CheckedRewrite result = optimize(Habit::MisfusesAdd);
+  CHECK(result.verification.status == VerificationStatus::Passed);
+  CHECK(result.rolled_back.empty());
+  CHECK_THAT(result.verification.remarks.at(0), ContainsSubstring("The input itself gives wrong"));
 }
 
 TEST_CASE("an input that fails in the runtime is said to, and is checked in the executor") {

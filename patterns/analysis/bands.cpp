@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/operands.hpp"
 #include "ops/traits.hpp"
 #include "patterns/analysis/diagonals.hpp"
 #include "patterns/analysis/positions.hpp"
@@ -46,6 +47,19 @@ std::optional<Dims> find_edges(const Value* value, int& visits_left) {
   return edges;
 }
 
+/// The operand that an And, an Or or a Where comes to, if a constant decides that. Else null.
+const Value* decided_result(const Node& node, const Inputs& inputs) {
+  if (node.is("Where")) {
+    const std::optional<double> condition = single_number(inputs[0]);
+    return condition ? inputs[*condition != 0 ? 1 : 2] : nullptr;
+  }
+  for (size_t index = 0; node.is("And|Or") && index < 2; ++index) {
+    if (const std::optional<double> truth = single_number(inputs[index]))
+      return inputs[(*truth != 0) == node.is("Or") ? index : 1 - index];
+  }
+  return nullptr;
+}
+
 class BandEmitter {
  public:
   BandEmitter(Patch& patch, std::span<const Dim> passed) : patch_(patch), passed_(passed) {}
@@ -67,7 +81,8 @@ class BandEmitter {
     if (has_trait(node, Trait::WholeArithmetic)) {
       Inputs inputs;
       for (const Value* input : node.inputs()) inputs.push_back(of(input));
-      return patch_.copy_of(node, inputs).output();
+      const Value* decided = decided_result(node, inputs);
+      return decided ? decided : patch_.copy_of(node, inputs).output();
     }
     const Value* row = of(node.input(0));
     if (!node.is("Slice") || row->rank() == 0 || row->dim(-1) == 1) return row;

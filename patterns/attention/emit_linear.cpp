@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ir/operands.hpp"
 #include "patterns/analysis/assumptions.hpp"
 #include "patterns/attention/emitters.hpp"
 #include "rewrite/emit.hpp"
@@ -16,8 +17,8 @@ namespace {
 constexpr int64_t kChunk = 128;
 /// Up to so many queries or keys, the scores are small beside the other activations.
 constexpr int64_t kFewTokens = 256;
-/// Range came with this one, and Slice has its bounds as inputs.
-constexpr int64_t kMinOpset = 11;
+/// Min takes integers from here on.
+constexpr int64_t kMinOpset = 12;
 
 /// [batch, length, heads * size] with `features` and then `zeros` zeros at the end of each head.
 const Value* emit_widened(Patch& patch, const Attention& a, const Value* operand,
@@ -70,6 +71,8 @@ const Value* emit_reach(Patch& patch, const Attention& a, const Bands& bands) {
   const Value* all_keys = emit_sizes(patch, {a.key_length});
   if (bands.edges.back() != a.key_length - a.query_length || !provably_le(0, bands.edges.back()))
     return all_keys;
+  if (single_number(bands.rows.back()) == -kInfinity)
+    return emit_sizes(patch, {bands.edges.back()});
   // Without a window, all queries see the first key; with one, each sees its own.
   const Value* seen = bands.rows.end()[-2];
   if (bands.edges.size() == 1 && seen->rank() > 0) seen = emit_slice(patch, seen, -1, 0, 1);

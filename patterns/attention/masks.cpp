@@ -103,6 +103,8 @@ const Value* emit_step(Patch& patch, const Attention& a, const ScoreStep& step,
   if (step.kind == Select) {
     const Value* kept = scores ? scores : patch.scalar(a.type, 0);
     const Value* fill = patch.scalar(a.type, step.number);
+    if (const std::optional<double> truth = single_number(operand))
+      return (*truth != 0) == step.keep_when ? kept : fill;
     return patch.add("Where",
                      {operand, step.keep_when ? kept : fill, step.keep_when ? fill : kept});
   }

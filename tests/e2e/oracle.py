@@ -20,6 +20,8 @@ ROOT = Path(__file__).resolve().parents[2]
 AS_WRITTEN = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
 AS_DEPLOYED = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
 FUSED_ATTENTION = ("Attention", "MultiHeadAttention", "GroupQueryAttention")
+# The branches in which a fused block takes its second and third form.
+OTHER_FORMS = ("few_queries", "general_attention", "unfused_attention")
 
 Feeds = dict[str, np.ndarray]
 
@@ -74,8 +76,8 @@ def load_graph(model: Path) -> onnx.ModelProto:
     return onnx.load(model, load_external_data=False)
 
 
-def all_nodes(model: Path) -> Iterator[onnx.NodeProto]:
-    """The nodes of the model and its subgraphs, with local functions inlined."""
+def all_nodes(model: Path, skipping: Iterable[str] = ()) -> Iterator[onnx.NodeProto]:
+    """The nodes of the model and its subgraphs but those named, with local functions inlined."""
     proto = load_graph(model)
     if proto.functions:
         proto = onnx.inliner.inline_local_functions(proto)
@@ -84,6 +86,7 @@ def all_nodes(model: Path) -> Iterator[onnx.NodeProto]:
         for node in graphs.pop().node:
             yield node
             graphs += [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+        graphs = [graph for graph in graphs if graph.name not in skipping]
 
 
 def count_ops(model: Path) -> Counter[str]:
@@ -92,8 +95,8 @@ def count_ops(model: Path) -> Counter[str]:
 
 
 def count_fused_attention(model: Path) -> int:
-    ops = count_ops(model)
-    return sum(ops[op] for op in FUSED_ATTENTION)
+    """A block that has a form for each kind of feed counts once."""
+    return sum(node.op_type in FUSED_ATTENTION for node in all_nodes(model, OTHER_FORMS))
 
 
 def opsets(model: Path) -> dict[str, int]:

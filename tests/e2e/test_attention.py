@@ -58,7 +58,7 @@ def test_spelling(optimize, tmp_path, seed):
     for target in [TARGETS[seed % len(TARGETS)]] + ["onnx"] * has_standard:
         result = optimize(original, "--no-verify", "--target", target)
         onnx.checker.check_model(result.model)
-        assert count_fused_attention(result.model) >= 1, [
+        assert count_fused_attention(result.model) == 1, [
             m for m in result.report["missed"] if m["fusion"]
         ]
         assert count_ops(result.model)["RotaryEmbedding"] == 2 * (spelling.rotary != "none")

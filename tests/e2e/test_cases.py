@@ -5,6 +5,7 @@ import pytest
 from oracle import (
     CORPUS,
     TRAPS,
+    all_nodes,
     check_results,
     check_rewrite,
     count_fused_attention,
@@ -51,7 +52,7 @@ def test_all_attention_is_fused(optimize, name):
     output = optimize(CORPUS[name].model, "--no-verify", "--require", "attention").model
 
     assert count_fused_attention(output) == CORPUS[name].facts["attention"]
-    assert count_ops(output)["Softmax"] == 0
+    assert "Softmax" not in {node.op_type for node in all_nodes(output, ["unfused_attention"])}
 
 
 @pytest.mark.parametrize("name", CORPUS)

@@ -55,6 +55,9 @@ void declare_rewriting(CommandLine& line, OptimizeOptions& options) {
                        "Run only these passes or rules");
   line.repeated_option("--skip", "A,B", append_words(options.skip),
                        "Leave out these passes or rules");
+  line.repeated_option(
+      "--rules", "FILE", [&](const std::string& path) { options.rule_files.push_back(path); },
+      "Your own rules, in ONNX's text syntax. May be repeated");
   line.flag("--tune", options.tune, "Time the alternatives in --runtime, and keep the fastest");
   line.repeated_option("--prefer", "A,B", append_words(options.prefer),
                        "Turn on these preferences of the target, as --tune reports them");

@@ -20,6 +20,7 @@ Rules joined(std::initializer_list<Rules> lists) {
 std::vector<Pass> all_passes(const PipelineOptions& options, const Graph* input) {
   using enum Pass::Stage;
   return {
+      {std::string(kFileRulesPass), "The rules of --rules", First, options.file_rules},
       {"structure",
        "Aliases, dead code and duplicates",
        CleanUp,

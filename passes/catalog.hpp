@@ -14,6 +14,8 @@ struct GraphRule {
 
 struct Pass {
   enum class Stage {
+    /// Runs before each round of cleaning up.
+    First,
     /// Runs with the other clean-up passes, first and after every change.
     CleanUp,
     /// A clean-up pass whose rules also run beside every other pass's, to compute new weights.

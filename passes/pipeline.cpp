@@ -1,6 +1,7 @@
 #include "passes/pipeline.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "base/error.hpp"
 #include "passes/catalog.hpp"
@@ -30,7 +31,7 @@ class Driver {
       : passes_(passes), rewriter_(rewriter) {
     for (const Pass& pass : passes) {
       if (pass.stage != Pass::Stage::InOrder) {
-        add_rules(pass, clean_up_);
+        add_rules(pass, pass.stage == Pass::Stage::First ? first_ : clean_up_);
         continue;
       }
       Step& step = ordered_.emplace_back();
@@ -59,7 +60,8 @@ class Driver {
   bool converged() const { return converging_; }
 
   std::vector<MissedRewrite> missed() const {
-    std::vector<MissedRewrite> all = clean_up_.missed;
+    std::vector<MissedRewrite> all = first_.missed;
+    std::ranges::copy(clean_up_.missed, std::back_inserter(all));
     const auto is_repeated = [&](const MissedRewrite& miss) {
       return std::ranges::any_of(passes_, [&](const Pass& pass) {
         return pass.stage == Pass::Stage::Always &&
@@ -86,11 +88,13 @@ class Driver {
       for (const GraphRule& rule : pass.graph_rules) rule.run(rewriter_, {pass.name, rule.name});
     }
     rewriter_.analyse();
-    run_step(clean_up_);
+    run_step(first_);
+    if (converging_) run_step(clean_up_);
     return rewriter_.patches_committed() > before;
   }
 
   bool run_step(Step& step) {
+    if (step.rules.empty()) return false;
     const size_t before = rewriter_.patches_committed();
     SweepResult result = sweep(step.rules, rewriter_);
     step.missed = std::move(result.missed);
@@ -100,6 +104,7 @@ class Driver {
 
   const std::vector<Pass>& passes_;
   Rewriter& rewriter_;
+  Step first_;
   Step clean_up_;
   std::vector<Step> ordered_;
   bool converging_ = true;
@@ -119,16 +124,34 @@ void raise_opset(Model& model, Journal& journal) {
 }
 
 /// A patch imports the domain while it is being built, and may be declined or undone afterwards.
-void drop_unused_import(Model& model, std::string_view domain) {
-  if (std::ranges::count(all_nodes(model.graph()), domain, &Node::domain) > 0) return;
-  std::erase_if(model.scope().opsets, [&](const OpsetImport& o) { return o.domain == domain; });
+void drop_unused_imports(Model& model, std::span<const OpsetImport> own) {
+  std::erase_if(model.scope().opsets, [&](const OpsetImport& import) {
+    return !import.domain.empty() &&
+           std::ranges::count(own, import.domain, &OpsetImport::domain) == 0 &&
+           std::ranges::count(all_nodes(model.graph()), import.domain, &Node::domain) == 0;
+  });
+}
+
+/// The output is right all the same, but a user's rule that runs away is a fault in their file.
+void report_restless_rules(Journal& journal) {
+  constexpr size_t kLatest = 100;
+  std::vector<std::string> names;
+  bool is_users_fault = false;
+  for (const AppliedRewrite& rewrite :
+       std::span(journal.applied).last(std::min(kLatest, journal.applied.size()))) {
+    if (std::ranges::count(names, rewrite.rule) == 0) names.push_back(rewrite.rule);
+    is_users_fault |= rewrite.pass == kFileRulesPass;
+  }
+  if (is_users_fault)
+    fail("these rules never settle: {}. Change one, or --skip it", join(names, ", "));
+  journal.remarks.push_back("the rules did not reach a fixed point: " + join(names, ", "));
 }
 
 }  // namespace
 
 Journal run_pipeline(Model& model, const PipelineOptions& options, const RewriteControl& control) {
   const std::vector<Pass> passes = selected_passes(options, &model.graph());
-  const bool had_contrib_import = model.opset(kMicrosoftDomain) != 0;
+  const std::vector<OpsetImport> own_imports = model.scope().opsets;
   bool may_raise_opset = options.may_raise_opset && options.target.prefers("newer-opset") &&
                          model.opset() < kLayerNormalizationOpset;
   int64_t spare_bytes = options.max_growth_bytes;
@@ -153,14 +176,14 @@ Journal run_pipeline(Model& model, const PipelineOptions& options, const Rewrite
       raise_opset(model, journal);
       may_raise_opset = false;
     } else if (!driver.converged() || (changed && round + 1 == kMaxRounds)) {
-      journal.remarks.emplace_back("the rules did not reach a fixed point");
+      report_restless_rules(journal);
       break;
     } else if (!changed) {
       break;
     }
   }
 
-  if (!had_contrib_import) drop_unused_import(model, kMicrosoftDomain);
+  drop_unused_imports(model, own_imports);
   settle_names(model);
   // Sizes that depend on data are named after their values, whose names are final only now.
   ShapeAnalysis(model).run();

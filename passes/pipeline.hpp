@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/model.hpp"
@@ -9,6 +10,8 @@
 #include "rewrite/rule.hpp"
 
 namespace onnx_opt {
+
+inline constexpr std::string_view kFileRulesPass = "rules";
 
 struct PipelineOptions {
   Target target = Target::OnnxRuntime;
@@ -23,6 +26,8 @@ struct PipelineOptions {
   std::function<Tensor(Tensor)> store_constant;
   /// The caller's own rules, which run as the pass "custom".
   Rules extra_rules;
+  /// Those of rules files, which see the graph first. Error is thrown if they never settle.
+  Rules file_rules;
 };
 
 /// Rewrites `model` until no pass changes it. Afterwards its names are settled and its values carry

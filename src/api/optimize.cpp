@@ -12,6 +12,7 @@
 #include "api/input_axes.hpp"
 #include "api/optimize_in_batch.hpp"
 #include "api/pass_names.hpp"
+#include "api/rule_files.hpp"
 #include "api/spelling.hpp"
 #include "api/tune.hpp"
 #include "api/untried_attention.hpp"
@@ -106,8 +107,9 @@ class Optimization {
         spill_(is_stream(result.after.path) ? "" : folder_of(result.after.path)) {}
 
   void run() {
-    check_pass_names(options_.only, options_.extra_rules);
-    check_pass_names(options_.skip, options_.extra_rules);
+    file_rules_ = read_rule_files(options_.rule_files);
+    check_pass_names(options_.only, options_.extra_rules, file_rules_.rules);
+    check_pass_names(options_.skip, options_.extra_rules, file_rules_.rules);
     require_writable(result_.after.path);
     runtime_ = open_runtime(options_.runtime);
     if (options_.tune && !runtime_)
@@ -182,7 +184,8 @@ class Optimization {
         .max_growth_bytes = max_growth_bytes,
         .may_raise_opset = !options_.opset && !has_training_info(original_),
         .store_constant = [this](const Tensor& tensor) { return spill_.store(tensor); },
-        .extra_rules = options_.extra_rules};
+        .extra_rules = options_.extra_rules,
+        .file_rules = file_rules_.rules};
     if (!options_.tune) return;
     result_.tuning =
         tune(starting_point(), pipeline_options_, open_preferences(options_.prefer, options_.avoid),
@@ -210,7 +213,12 @@ class Optimization {
       return RewrittenModel{std::move(model), std::move(journal)};
     };
     announce("optimizing");
-    if (options_.verify) return rewrite_and_verify(original_, pipeline, verify_options_);
+    if (options_.verify) {
+      const bool has_kernels = !options_.runtime.op_libraries.empty();
+      return has_kernels || file_rules_.definitions.empty()
+                 ? rewrite_and_verify(original_, pipeline, verify_options_)
+                 : verify_by_definitions(original_, pipeline, file_rules_, verify_options_);
+    }
     auto [model, journal] = pipeline({});
     return {.model = std::move(model),
             .journal = std::move(journal),
@@ -330,6 +338,7 @@ class Optimization {
   std::vector<std::string> edit_remarks_;
   std::optional<Model> converted_;
   VerifyOptions verify_options_;
+  FileRules file_rules_;
   PipelineOptions pipeline_options_;
 };
 

@@ -58,6 +58,8 @@ struct OptimizeOptions {
   std::vector<std::string> avoid;
   /// Whether to time the alternatives in the runtime, and keep the fastest.
   bool tune = false;
+  /// Files of rules in ONNX's text syntax, which run as the pass "rules".
+  std::vector<std::string> rule_files;
 };
 
 /// Optimizes the model at `input`, verifies the result, and writes it to `output` unless a check

@@ -9,7 +9,8 @@
 
 namespace onnx_opt {
 
-void check_pass_names(std::span<const std::string> names, const Rules& extra_rules) {
+void check_pass_names(std::span<const std::string> names, const Rules& extra_rules,
+                      const Rules& file_rules) {
   if (names.empty()) return;
   std::vector<std::string> known;
   for (const PassDescription& pass : list_passes()) {
@@ -18,6 +19,8 @@ void check_pass_names(std::span<const std::string> names, const Rules& extra_rul
   }
   if (!extra_rules.empty()) known.emplace_back("custom");
   for (const Rule& rule : extra_rules) known.push_back(rule.name);
+  if (!file_rules.empty()) known.emplace_back(kFileRulesPass);
+  for (const Rule& rule : file_rules) known.push_back(rule.name);
 
   for (const std::string& name : names) {
     if (std::ranges::find(known, name) != known.end()) continue;

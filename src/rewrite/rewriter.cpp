@@ -30,11 +30,11 @@ void inherit(const Value& old_value, Value& heir) {
     producer.name = old->name;
 }
 
-bool is_dead(const Node& node) {
+bool is_dead(const Node& node, const Node* replaced = nullptr) {
   const auto is_used = [](const Value* value) { return value && value->is_used(); };
-  // An unknown operator may have effects beyond its results.
+  // An unknown operator may have effects beyond its results, unless a rule stands in for it.
   return node.is_attached() && std::ranges::none_of(node.outputs(), is_used) &&
-         is_known_operator(node);
+         (is_known_operator(node) || &node == replaced);
 }
 
 NodeRecord record_of(const Node& node) {
@@ -143,7 +143,7 @@ void Rewriter::commit(const RewriteName& name, Patch& patch) {
   }
   name_new_nodes(patch);
   for (const std::string& sentence : content.assumptions) add_assumption(journal_, sentence);
-  record(std::move(entry), remove_dead(std::move(maybe_dead)));
+  record(std::move(entry), remove_dead(std::move(maybe_dead), &patch.root()));
 }
 
 void Rewriter::attach_staged(Patch& patch, std::vector<Value*>& maybe_dead) {
@@ -184,7 +184,7 @@ void Rewriter::remove_if_dead(const RewriteName& name, Node& node) {
   if (!removal.nodes.empty()) record(std::move(entry), std::move(removal));
 }
 
-Rewriter::Removal Rewriter::remove_dead(std::vector<Value*> candidates) {
+Rewriter::Removal Rewriter::remove_dead(std::vector<Value*> candidates, const Node* replaced) {
   Removal removal;
   while (!candidates.empty()) {
     Value* value = candidates.back();
@@ -192,7 +192,7 @@ Rewriter::Removal Rewriter::remove_dead(std::vector<Value*> candidates) {
     if (!value || value->is_used()) continue;
     if (value->constant) removal.constants.push_back(value);
     Node* node = value->producer();
-    if (!node || !is_dead(*node)) continue;
+    if (!node || !is_dead(*node, replaced)) continue;
     candidates.insert(candidates.end(), node->inputs().begin(), node->inputs().end());
     std::ranges::copy(node->captures(), std::back_inserter(candidates));
     for (const Graph* subgraph : node->subgraphs())

@@ -72,7 +72,7 @@ class Rewriter {
   void commit(const RewriteName& name, Patch& patch);
   void attach_staged(Patch& patch, std::vector<Value*>& maybe_dead);
   void name_new_nodes(Patch& patch);
-  Removal remove_dead(std::vector<Value*> candidates);
+  Removal remove_dead(std::vector<Value*> candidates, const Node* replaced = nullptr);
   void record(AppliedRewrite entry, Removal removal);
 
   Model& model_;

@@ -87,11 +87,14 @@ class Sweep {
  private:
   void visit(const Worklist::Visit& visit) {
     Node& node = *visit.node;
-    if (!is_live(node) || !is_known_operator(node)) return;
+    const bool is_known = is_known_operator(node);
+    if (!is_live(node) || (!is_known && node.domain.empty())) return;
     const ShapeAnalysis::Inside inside(rewriter_.shapes(), node.graph());
     if (visit.inputs_changed && rewriter_.shapes().infer(node)) push_readers(node);
     misses_.erase(&node);
     for (const size_t index : rules_.candidates(node)) {
+      // A custom operator is for the rules that name it.
+      if (!is_known && rules_[index].rule.pattern.root_operators().empty()) continue;
       if (!try_rule(rules_[index], node)) continue;
       for (Node* added : rewriter_.last_change().added) worklist_.push(*added, false);
       for (Node* rewired : rewriter_.last_change().rewired) worklist_.push(*rewired, true);

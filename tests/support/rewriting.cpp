@@ -139,8 +139,9 @@ Rewritten rewrite(std::string_view names, std::string_view graph, const Setup& s
   if (!options.only.empty()) options.only.emplace_back("fold-constants");
   Rewritten result{original.clone(), {}};
   result.journal = run_pipeline(result.model, options);
-  if (std::ranges::count(result.journal.remarks, "the rules did not reach a fixed point") > 0)
-    fail("the rules did not reach a fixed point");
+  for (const std::string& remark : result.journal.remarks) {
+    if (remark.starts_with("the rules did not reach a fixed point")) fail("{}", remark);
+  }
 
   for (unsigned run = 0; setup.execute && run < setup.sizes.size(); ++run) {
     const NamedTensors feeds = feeds_for(original, setup, run);

@@ -34,6 +34,7 @@ Rules logic_rules();
 Rules around_matmul_rules();
 Rules axis_rules();
 Rules chain_rules();
+Rules pixel_rules();
 
 // mask/
 Rules triangle_rules();

@@ -20,12 +20,21 @@ constexpr int64_t kMostRuntimeProfiles = 20;
 
 Profile observe(const TimedModel& timed, int64_t runs) {
   Profile profile{.model = timed.model};
-  const auto keep_fastest = [&](const Node& node, std::span<const Tensor>, double seconds) {
-    double& fastest = profile.seconds.try_emplace(&node, seconds).first->second;
-    fastest = std::min(fastest, seconds);
-  };
-  for (int64_t run = 0; run < runs; ++run)
-    timed.loaded->run(timed.feeds, {.observer = keep_fastest});
+  const std::vector<Node*> nodes = all_nodes(timed.model->graph());
+  for (int64_t run = 0; run < runs; ++run) {
+    std::unordered_map<const Node*, double> totals;
+    const auto add = [&](const Node& node, double seconds) { totals[&node] += seconds; };
+    const auto add_outer = [&](const Node& node, auto /*results*/, double seconds) {
+      add(node, seconds);
+    };
+    timed.loaded->run(timed.feeds, {.observer = add_outer, .inner_observer = add});
+    // The nodes of operators' function bodies are not among these.
+    for (const Node* node : nodes) {
+      if (!totals.contains(node)) continue;
+      double& fastest = profile.seconds.try_emplace(node, totals[node]).first->second;
+      fastest = std::min(fastest, totals[node]);
+    }
+  }
   return profile;
 }
 

@@ -56,10 +56,14 @@ bool charge(const AppliedRewrite& rewrite, Ledger& before, Ledger& after, Fusion
 }  // namespace
 
 std::vector<OperatorTime> times_by_operator(const Profile& profile) {
+  std::unordered_map<const Node*, double> own = profile.seconds;
+  for (const auto& [node, seconds] : profile.seconds) {
+    if (const Node* owner = node->graph().owner()) own[owner] -= seconds;
+  }
   std::vector<KernelTime> kernels;
-  kernels.reserve(profile.seconds.size());
-  for (const auto& [node, seconds] : profile.seconds)
-    kernels.push_back({.op = node->full_op(), .seconds = seconds});
+  kernels.reserve(own.size());
+  for (const auto& [node, seconds] : own)
+    kernels.push_back({.op = node->full_op(), .seconds = std::max(seconds, 0.0)});
   return times_by_operator(kernels);
 }
 

@@ -14,11 +14,11 @@ namespace onnx_opt {
 
 struct Profile {
   const Model* model = nullptr;
-  /// The fastest run of each node of the main graph.
+  /// Each node's time in the run in which that was least. An If or a Loop includes what it holds.
   std::unordered_map<const Node*, double> seconds;
 };
 
-/// Slowest first.
+/// Slowest first. An If or a Loop gets only the time that the nodes inside it leave.
 std::vector<OperatorTime> times_by_operator(const Profile& profile);
 std::vector<OperatorTime> times_by_operator(std::span<const KernelTime> kernels);
 

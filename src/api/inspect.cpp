@@ -1,6 +1,7 @@
 #include "api/inspect.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "api/files.hpp"
 #include "api/input_axes.hpp"
@@ -44,6 +45,10 @@ std::string facts_text(const ModelOverview& overview, const TextStyle& style) {
                              (overview.external_data ? ", with external data" : "")});
   table.add_row({"Weights", text("{} in {}", counted(overview.weight_elements, "element"),
                                  bytes_text(overview.weight_bytes))});
+  if (const auto& arithmetic = overview.arithmetic) {
+    table.add_row({"Multiply-adds",
+                   text("{} at {}", amount_text(arithmetic->multiply_adds[0]), arithmetic->sizes)});
+  }
   table.add_row({"IR version", text("{}", overview.ir_version)});
   table.add_row({"Opsets", join(opsets, ", ")});
   table.add_row({"Nodes", count_text(overview.summary.nodes())});
@@ -77,6 +82,7 @@ ModelOverview inspect(const std::string& path, Links links) {
                          .opsets = model.scope().opsets,
                          .inputs = describe(model.graph().inputs()),
                          .outputs = describe(model.graph().outputs())};
+  overview.arithmetic = count_arithmetic(std::array{&model});
   count_weights(model.graph(), overview);
   for (const Node* node : all_nodes(model.graph())) {
     for (const Graph* subgraph : node->subgraphs()) count_weights(*subgraph, overview);

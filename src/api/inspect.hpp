@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "io/links.hpp"
 #include "ir/model.hpp"
+#include "profile/arithmetic.hpp"
 #include "report/optimize_result.hpp"
 #include "report/terminal.hpp"
 
@@ -31,9 +33,10 @@ struct ModelOverview {
   /// Of all constants and defaults, in subgraphs too.
   int64_t weight_elements = 0;
   int64_t weight_bytes = 0;
+  std::optional<Arithmetic> arithmetic;
 };
 
-/// Describes the model in a file, with its local functions inlined. Reads no weights. Throws Error.
+/// Describes the model in a file, with its local functions inlined. Runs nothing. Throws Error.
 ModelOverview inspect(const std::string& path, Links links = Links::Inside);
 
 std::string overview_text(const ModelOverview& overview, const TextStyle& style);

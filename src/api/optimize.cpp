@@ -1,6 +1,7 @@
 #include "api/optimize.hpp"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <exception>
 #include <filesystem>
@@ -277,6 +278,8 @@ class Optimization {
   void describe(CheckedRewrite& rewritten) {
     result_.after = summarize(rewritten.model, result_.after.path, {});
     result_.oldest_release = oldest_release(rewritten.model);
+    result_.arithmetic =
+        count_arithmetic(std::array<const Model*, 2>{&original_, &rewritten.model});
     result_.journal = std::move(rewritten.journal);
     std::ranges::copy(edit_remarks_, std::back_inserter(result_.journal.remarks));
     if (!options_.only.empty() || !pipeline_options_.skip.empty()) {

@@ -1,6 +1,7 @@
 #include "exec/program.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <new>
 #include <unordered_set>
 
@@ -223,9 +224,13 @@ std::vector<Datum> Program::leave(const Block& block) {
 }
 
 std::vector<Datum> Program::run(Block& block, std::vector<Datum> inputs) {
+  using Clock = std::chrono::steady_clock;
+  const InnerObserver& observer = runtime_->inner_observer;
   enter(block, std::move(inputs));
   for (Step& step : block.steps) {
+    const Clock::time_point began = observer ? Clock::now() : Clock::time_point();
     execute(step);
+    if (observer) observer(*step.node, std::chrono::duration<double>(Clock::now() - began).count());
     retire(step);
   }
   for (const Slot slot : block.outputs) read(slot);

@@ -28,6 +28,7 @@ struct Runtime {
   ThreadPool threads;
   BufferPool buffers;
   int64_t loop_trips = 0;
+  InnerObserver inner_observer;
 };
 
 using Slot = size_t;

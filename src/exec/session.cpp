@@ -148,9 +148,11 @@ Session::Session(const Model& model, const SessionOptions& options) {
 
 Session::~Session() = default;
 
-NamedTensors Session::run(const NamedTensors& feeds, const NodeObserver& observer) {
+NamedTensors Session::run(const NamedTensors& feeds, const NodeObserver& observer,
+                          const InnerObserver& inner) {
   using Clock = std::chrono::steady_clock;
   start(feeds);
+  state_->runtime.inner_observer = inner;
   while (const Node* node = next()) {
     const Clock::time_point began = observer ? Clock::now() : Clock::time_point();
     state_->execute();
@@ -167,6 +169,7 @@ void Session::start(const NamedTensors& feeds) {
   if (std::exchange(state_->tampered, false)) state_->program.reset(state_->main);
   state_->program.enter(state_->main, bind_inputs(*state_->main.graph, feeds));
   state_->position = 0;
+  state_->runtime.inner_observer = nullptr;
   state_->runtime.buffers.mark();
 }
 

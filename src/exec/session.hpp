@@ -28,6 +28,9 @@ struct SessionOptions {
 /// for an omitted output or a sequence). The tensors may be kept.
 using NodeObserver = std::function<void(const Node&, std::span<const Tensor>, double seconds)>;
 
+/// Called after each run of a node inside an If, a Loop or an operator's function body.
+using InnerObserver = std::function<void(const Node&, double seconds)>;
+
 /// Runs a model, which must outlive the session and stay unchanged. Needs no shape analysis.
 /// Nodes run in the graph's order, except that one computed from constants alone waits for its
 /// first reader. A value is dropped after its last reader.
@@ -41,7 +44,8 @@ class Session {
   /// which follow after the last output: "y[0]", "y[1]"... of a sequence, "y.keys" and "y.values"
   /// of a map, and none of an empty optional. Inputs that are no tensors are fed by such parts.
   /// Throws Error, naming the node, if the feeds do not fit. Feeds that name no input are ignored.
-  NamedTensors run(const NamedTensors& feeds, const NodeObserver& observer = {});
+  NamedTensors run(const NamedTensors& feeds, const NodeObserver& observer = {},
+                   const InnerObserver& inner = {});
 
   // The same run, one node at a time: start(), then step() while next(), then finish().
 

@@ -25,10 +25,10 @@ class FeedGenerator {
   /// See estimate_work().
   double work(const Binding& binding) const;
   NamedTensors generate(const Binding& binding, const ValueStyle& style) const;
-
- private:
+  /// `input` is one of model()'s.
   Ints dims_of(const Port& input, const Binding& binding) const;
 
+ private:
   Model model_;
   ShapeAnalysis shapes_;
   uint64_t seed_;

@@ -45,7 +45,7 @@ inline constexpr std::array<FeedPlan, 10> kBranchPlans = {{
 }};
 
 inline constexpr FeedPlan kTypicalPlan = {
-    {.batch = 1, .length = 128, .spatial = 64, .step = 0, .cache = 0}, {.has_padding = false}};
+    {.batch = 1, .length = 128, .spatial = 224, .step = 0, .cache = 0}, {.has_padding = false}};
 inline constexpr FeedPlan kTimingPlan = {
     {.batch = 1, .length = 64, .spatial = 8, .step = 0, .cache = 0}, {.has_padding = false}};
 

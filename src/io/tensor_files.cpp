@@ -135,8 +135,9 @@ NamedTensors read_tensors(const std::string& path, std::string_view stem) {
     for (NamedTensor& named : read_file(numbered_file(path, stem, index)))
       tensors.push_back(std::move(named));
   }
-  // The test data of a model without inputs has outputs only.
-  if (tensors.empty() && !fs::exists(numbered_file(path, "output", 0), error)) {
+  // The test data of a model without inputs has outputs only, or nothing.
+  if (tensors.empty() && !fs::is_empty(path, error) &&
+      !fs::exists(numbered_file(path, "output", 0), error)) {
     fail("cannot read {}: the folder has no {}_0.pb. Name a folder that does, or an .npz file",
          path, stem);
   }

@@ -76,8 +76,14 @@ void drop_signal_handlers() {
   // Ctrl-C reaches the whole process group, and the child is to end only after its parent.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
   for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL}) std::signal(signal, SIG_DFL);
+}
+
+/// It leaves no core dump, and is the first to be killed when memory runs out.
+void become_expendable() {
   const rlimit no_core_dump{};
   setrlimit(RLIMIT_CORE, &no_core_dump);
+  const Descriptor score(open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC));
+  [[maybe_unused]] const bool ignored = score.write_all(bytes_of("1000"));
 }
 
 /// Never returns to the parent's code, and runs none of its destructors.
@@ -85,6 +91,7 @@ void drop_signal_handlers() {
                                 const std::function<void(const Channel&)>& work,
                                 const std::function<void()>& clean_up) noexcept {
   drop_signal_handlers();
+  become_expendable();
   dup2(log.number(), STDOUT_FILENO);
   dup2(log.number(), STDERR_FILENO);
   close_files_except(socket.number());

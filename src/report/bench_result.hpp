@@ -10,7 +10,7 @@
 
 namespace onnx_opt {
 
-/// The time in some nodes of a main graph: the sum of each node's fastest run.
+/// The time in some nodes: the sum of each node's fastest run.
 struct NodeTime {
   int64_t nodes = 0;
   double seconds = 0;

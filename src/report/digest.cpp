@@ -220,6 +220,11 @@ std::vector<Fact> facts_of(const OptimizeResult& result) {
   // A run that stopped early has no optimized model to describe.
   if (result.after.opset > 0 || !result.after.operators.empty()) {
     add_sizes(facts, result.before, result.after);
+    if (const auto& work = result.arithmetic) {
+      facts.push_back(
+          {"Work", text("{} -> {} multiply-adds at {}", amount_text(work->multiply_adds[0]),
+                        amount_text(work->multiply_adds[1]), work->sizes)});
+    }
     add_fusions(facts, result.journal);
   }
   if (result.oldest_release) facts.push_back({"Loads in", release_fact(*result.oldest_release)});

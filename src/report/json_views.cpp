@@ -222,6 +222,12 @@ std::string json_report(const OptimizeResult& result) {
   json["nodes_after"] = result.after.nodes();
   json["bytes_before"] = result.before.bytes;
   json["bytes_after"] = result.after.bytes;
+  json["multiply_adds"] = nullptr;
+  if (const auto& work = result.arithmetic) {
+    json["multiply_adds"] = {{"before", work->multiply_adds[0]},
+                             {"after", work->multiply_adds[1]},
+                             {"sizes", json_of(work->sizes)}};
+  }
   json["opset_before"] = result.before.opset;
   json["opset_after"] = result.after.opset;
   json["operators_before"] = counts_json(result.before.operators);

@@ -10,6 +10,8 @@ namespace onnx_opt {
 std::string count_text(int64_t count);
 /// "1 node", "12,345 nodes"
 std::string counted(int64_t count, std::string_view noun);
+/// "12,345", "1.4 G"
+std::string amount_text(double amount);
 /// "438 MB"
 std::string bytes_text(int64_t bytes);
 /// "85 us", "12.3 ms", "4.2 s"

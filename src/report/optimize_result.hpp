@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "diff/rewrite_details.hpp"
+#include "profile/arithmetic.hpp"
 #include "profile/timing.hpp"
 #include "report/tuning.hpp"
 #include "rewrite/journal.hpp"
@@ -60,6 +61,8 @@ struct OptimizeResult {
   /// Absent if the run stopped before it had an output.
   std::optional<NeededRelease> oldest_release;
   std::optional<Tuning> tuning;
+  /// Of the input, then of the output.
+  std::optional<Arithmetic> arithmetic;
 };
 
 struct AttentionCount {

@@ -19,7 +19,7 @@ class ExecutorModel final : public LoadedModel {
   RunOutputs run(const NamedTensors& feeds, const RunControl& control) override {
     on_branch_ = control.on_branch;
     const auto start = std::chrono::steady_clock::now();
-    NamedTensors tensors = session_.run(feeds, control.observer);
+    NamedTensors tensors = session_.run(feeds, control.observer, control.inner_observer);
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     return {std::move(tensors), elapsed.count()};
   }

@@ -42,6 +42,8 @@ struct RunControl {
   std::function<void(const Node&, std::span<const Tensor>, double seconds)> observer;
   /// Likewise told which way each If goes, at any depth.
   std::function<void(const Node&, bool is_then)> on_branch;
+  /// Told the time of each run of a node that is not the main graph's, if Runner::is_observable().
+  std::function<void(const Node&, double seconds)> inner_observer;
 };
 
 struct RunOutputs {

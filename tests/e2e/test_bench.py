@@ -101,3 +101,21 @@ def test_an_error_names_the_model_at_fault(cli, tmp_path, graph, cause):
 
     assert "bad.onnx" in error
     assert cause in error
+
+
+def test_the_nodes_inside_an_if_are_timed(cli, tmp_path):
+    graph = """<ir_version: 8, opset_import: ["": 17]> g (float[64] x) => (float[64] y) <bool c = {1}> {
+        y = If(c) <then_branch = t () => (float[64] u) { s = Sin(x)  u = Sin(s) },
+                   else_branch = e () => (float[64] v) { v = Cos(x) }> }"""
+    onnx.save(onnx.parser.parse_model(graph), tmp_path / "model.onnx")
+    report = tmp_path / "report.json"
+    cli("bench", tmp_path / "model.onnx", "--no-optimize", "--runs", 1, "--report", report)
+    operators = json.loads(report.read_text())["models"][0]["operators"]
+    assert {op: time["nodes"] for op, time in operators.items()} == {"If": 1, "Sin": 2}
+
+
+def test_an_image_gets_an_ordinary_size(cli, tmp_path):
+    graph = """<ir_version: 8, opset_import: ["": 17]> g (float[N, 1, H, W] x) => (float[N, 1, H, W] y)
+        <float[1, 1, 1, 1] w = {2}> { y = Conv(x, w) }"""
+    onnx.save(onnx.parser.parse_model(graph), tmp_path / "model.onnx")
+    assert "N=1, H=224, W=224" in cli("bench", tmp_path / "model.onnx", "--runs", 1).stdout

@@ -400,3 +400,13 @@ def test_a_device_is_written_to_and_not_replaced(cli, tmp_path, reference):
         reader.wait(timeout=10)
     assert (tmp_path / "pipe").is_fifo()
     check_results(reference, tmp_path / "copy.onnx", FEEDS)
+
+
+def test_a_model_without_inputs_takes_an_empty_folder(cli, tmp_path, reference):
+    model = (
+        '<ir_version: 8, opset_import: ["": 17]> g () => (float y) <float c = {2}> { y = Neg(c) }'
+    )
+    onnx.save(onnx.parser.parse_model(model), tmp_path / "model.onnx")
+    (tmp_path / "feeds").mkdir()
+    assert "-2" in cli("run", tmp_path / "model.onnx", "--inputs", tmp_path / "feeds").stdout
+    assert "'x'" in cli("run", reference, "--inputs", tmp_path / "feeds", status=2).stderr

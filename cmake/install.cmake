@@ -51,5 +51,5 @@ write_basic_package_version_file(onnx-opt-config-version.cmake COMPATIBILITY Sam
 install(FILES cmake/onnx-opt-config.cmake ${PROJECT_BINARY_DIR}/onnx-opt-config-version.cmake
   DESTINATION ${package_folder})
 
-install(FILES README.md LICENSE NOTICE DESTINATION share/doc/onnx-opt)
+install(FILES README.md CHANGELOG.md LICENSE NOTICE DESTINATION share/doc/onnx-opt)
 install(DIRECTORY docs DESTINATION share/doc/onnx-opt)

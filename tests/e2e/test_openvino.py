@@ -1,5 +1,6 @@
 """Portable outputs must serve in a second engine wherever their inputs do."""
 
+import importlib
 import sys
 from collections import Counter
 
@@ -8,7 +9,7 @@ from oracle import CORPUS, mismatch
 
 # OpenVINO falls back to a stub without this module, so the tests report no usage to anyone.
 sys.modules["openvino_telemetry"] = None
-openvino = pytest.importorskip("openvino")
+openvino = importlib.import_module("openvino")
 
 # Left alone, OpenVINO computes in bfloat16 on processors that have it.
 EXACT = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
@@ -23,13 +24,11 @@ def run_in_openvino(model, feeds):
     ]
 
 
-@pytest.mark.parametrize("name", CORPUS)
+# OpenVINO does not load local functions.
+@pytest.mark.parametrize("name", sorted(CORPUS.keys() - {"local_functions"}))
 def test_portable_output_gives_the_same_results(optimize, name):
     case = CORPUS[name]
-    try:
-        expected = run_in_openvino(case.model, case.feeds())
-    except RuntimeError as error:
-        pytest.skip(f"OpenVINO does not run the input: {error}")
+    expected = run_in_openvino(case.model, case.feeds())
     output = optimize(case.model, "--target", "onnx", "--no-verify").model
 
     for wanted, actual in zip(expected, run_in_openvino(output, case.feeds()), strict=True):

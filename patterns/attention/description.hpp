@@ -59,10 +59,9 @@ struct Attention {
 
   int64_t key_heads() const { return heads / group; }
   Dims context_dims() const { return {batch, heads, query_length, value_head_size}; }
-  /// A size that is 0 if there are no queries or no keys.
-  Dim zero_if_empty() const {
-    const bool queries_suffice = cache || query_length == key_length;
-    return batch * query_length * (queries_suffice ? 1 : key_length);
+  /// One of these is 0 if there are no queries or no keys.
+  Dims token_counts() const {
+    return {batch, query_length, cache || query_length == key_length ? 1 : key_length};
   }
   bool needs_casts() const {
     return query.value->dtype != type || key.value->dtype != type || value.value->dtype != type;

@@ -99,10 +99,10 @@ Context emit_multi_head(Patch& patch, const Attention& a, const Masking& masking
       projects ? emit_projected(patch, a, *parts) : emit_multi_head_operands(patch, a, sources);
   inputs.resize(6);
   if (const Value* mask = emit_mask_or_attribute(patch, a, masking, attributes)) {
-    inputs[5] = emit_bias(patch, a, emit_refusing_empty(patch, mask, a.batch), a.query_length);
+    inputs[5] = emit_bias(patch, a, emit_refusing_empty(patch, mask, {a.batch}), a.query_length);
   } else {
     const Value*& smallest = inputs[inputs[3] ? 3 : 0];
-    smallest = emit_refusing_empty(patch, smallest, a.zero_if_empty());
+    smallest = emit_refusing_empty(patch, smallest, a.token_counts());
   }
   if (a.cache)
     inputs.insert(inputs.end(), {a.cache->key_concat->input(0), a.cache->value_concat->input(0)});

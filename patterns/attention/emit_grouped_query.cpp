@@ -68,9 +68,12 @@ Context emit_node(Patch& patch, const Attention& a, const Masking& masking, bool
   const auto int32 = [&](const Dim& dim) {
     return emit_cast(patch, emit_size(patch, dim), DType::Int32);
   };
-  inputs.insert(inputs.end(),
-                {nullptr, nullptr, emit_expand(patch, int32(a.query_length - 1), {a.batch}),
-                 emit_refusing_empty(patch, int32(a.query_length), a.batch)});
+  inputs.insert(
+      inputs.end(),
+      {nullptr, nullptr,
+       emit_expand(patch, emit_refusing_empty(patch, int32(a.query_length - 1), {a.batch}),
+                   {a.batch}),
+       int32(a.query_length)});
   Attributes attributes{{"num_heads", a.heads},
                         {"kv_num_heads", a.key_heads()},
                         {"scale", scale_attribute(sources.scale)}};

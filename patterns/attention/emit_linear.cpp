@@ -174,7 +174,7 @@ Context emit_linear(Patch& patch, const Attention& described, const Masking& mas
   Bands bands = emit_bands(patch, a, masking);
   const bool is_key_mask = bands.edges.empty();
   bands.rows[0] =
-      emit_refusing_empty(patch, bands.rows[0], is_key_mask ? a.zero_if_empty() : a.batch);
+      emit_refusing_empty(patch, bands.rows[0], is_key_mask ? a.token_counts() : Dims{a.batch});
   if (is_key_mask && has_fresh_keys(a))
     return emit_mask_as_feature(patch, a, masking, bands.rows[0]);
 

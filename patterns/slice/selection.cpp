@@ -284,7 +284,7 @@ class SelectionMover {
       begin += width;
     }
     const Value* bias =
-        emit_refusing_empty(patch_, packed[2], packed[0]->dim(0) * packed[0]->dim(1));
+        emit_refusing_empty(patch_, packed[2], {packed[0]->dim(0), packed[0]->dim(1)});
     inputs.insert(inputs.end(), {bias, packed[3], packed[kAttentionBias]});
     while (!inputs.back()) inputs.pop_back();
 

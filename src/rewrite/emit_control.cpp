@@ -101,11 +101,17 @@ Inputs emit_loop(Patch& patch, const Value* count, const Inputs& state,
 }
 
 // What was proved of a size holds for the runs that succeed, so only a number counts here. Shape
-// analysis does not look through the Sign, and so cannot prove the Gather needless.
-const Value* emit_refusing_empty(Patch& patch, const Value* x, const Dim& size) {
-  if (size.is_constant() || patch.target().allows("empty-attention")) return x;
-  const Value* is_empty =
-      patch.add("Sub", {emit_size(patch, 1), patch.add("Sign", {emit_size(patch, size)})});
+// analysis looks through neither Pow nor Sign, and so cannot prove the Gather needless.
+const Value* emit_refusing_empty(Patch& patch, const Value* x, Dims sizes) {
+  constexpr int64_t kIntegerPowOpset = 12;
+  std::erase_if(sizes, [](const Dim& size) { return size.is_constant(); });
+  if (sizes.empty() || patch.target().allows("empty-attention")) return x;
+  const Value* least = emit_sizes(patch, sizes);
+  if (sizes.size() > 1) least = patch.add("ReduceMin", {least});
+  // Zero to the power of 0 is 1, which is no index of a single element.
+  const Value* is_empty = patch.opset() >= kIntegerPowOpset
+                              ? patch.add("Pow", {patch.ints({0}), least})
+                              : patch.add("Sub", {patch.ints({1}), patch.add("Sign", {least})});
   const Value* zero = patch.add("Gather", {patch.constant(Tensor::zeros(x->dtype, {1})), is_empty});
   return patch.add("Add", {x, zero});
 }

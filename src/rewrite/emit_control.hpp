@@ -26,8 +26,8 @@ const Value* emit_if(Patch& patch, const Value* condition, const Inputs& data,
 Inputs emit_loop(Patch& patch, const Value* count, const Inputs& state,
                  const std::function<Inputs(const Inputs&)>& step);
 
-/// `x`, unless `size` is 0: then the run ends with an error that its caller can catch. For an
-/// operand of fused attention, where the target's process would crash instead.
-const Value* emit_refusing_empty(Patch& patch, const Value* x, const Dim& size);
+/// `x`, unless one of `sizes` is 0: then the run ends with an error that its caller can catch. For
+/// an operand of fused attention, where the target's process would crash instead.
+const Value* emit_refusing_empty(Patch& patch, const Value* x, Dims sizes);
 
 }  // namespace onnx_opt

@@ -27,7 +27,7 @@ TEST_CASE("compute-selected", "[slice]") {
      "y = Gather<axis=1>(a, i1)", "Gather Gather MultiHeadAttention"},
     {"packed attention", "float[n,s,4] x, int32[n,s] k, float[4,12] w_, float[12] w_b",
      "a = com.microsoft.Attention<num_heads=2, scale=0.3>(x, w_, w_b, k)  "
-     "y = Gather<axis=1>(a, i1)", "Gather Shape Shape MatMul MatMul MatMul Mul Squeeze Sign Sub Gather Add MultiHeadAttention"},
+     "y = Gather<axis=1>(a, i1)", "Gather Shape MatMul MatMul MatMul ReduceMin Pow Gather Add MultiHeadAttention"},
     {"causal attention", kTokens,
      "a = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(x, x, x)  "
      "y = Gather<axis=1>(a, i1)", kUnchanged, "mixes-positions"},

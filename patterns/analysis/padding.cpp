@@ -7,7 +7,9 @@
 
 #include "ops/reduction.hpp"
 #include "ops/slice.hpp"
+#include "patterns/analysis/interval.hpp"
 #include "patterns/analysis/nodes.hpp"
+#include "patterns/analysis/product.hpp"
 #include "shape/section.hpp"
 
 namespace onnx_opt {
@@ -46,9 +48,21 @@ bool is_mask(const Value& value, int64_t rank, int64_t axis, const Dim& length) 
   return value.rank() == rank && value.dim(axis) == length && largest_number_in_mask(value);
 }
 
+/// Whether scores hold no second mask, which could bring a visible key down to the hidden ones.
+bool is_unmasked(const Value& scores, int depth = 4) {
+  if (is_made_of_products(scores)) return true;
+  const Node* sum = depth > 0 ? produced_by(&scores, "Add") : nullptr;
+  if (sum) return is_unmasked(*sum->input(0), depth - 1) && is_unmasked(*sum->input(1), depth - 1);
+  constexpr double kLargest = 1e20;
+  const Interval bounds = interval_of(scores);
+  return -kLargest < bounds.low && bounds.high < kLargest;
+}
+
+/// A product that quantizes its own operand takes the range from all rows.
 bool is_rowwise_product(const Node& node) {
   return node.is("MatMul") ||
-         (has_trait(node, Trait::Product) && has_trait(node, Trait::ReadsQuantized));
+         (has_trait(node, Trait::Product) && has_trait(node, Trait::ReadsQuantized) &&
+          !has_trait(node, Trait::Jumps));
 }
 
 bool is_pointwise(const Node& node) {
@@ -232,6 +246,7 @@ std::optional<Demand> key_mask_of(const Node& softmax) {
     return std::nullopt;
   }
   for (const size_t side : {1, 0}) {
+    if (!is_unmasked(*masking->input(masking->is("Where") ? 2 - side : 1 - side))) continue;
     if (masking->is("Where")) {
       const auto fill = single_number(masking->input(1 + side));
       if (fill && *fill < -kHidingGap && is_mask(*masking->input(0), 4, 3, scores.dim(3)))

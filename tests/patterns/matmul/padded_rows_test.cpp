@@ -81,6 +81,14 @@ TEST_CASE("skip-padded-rows ignores the queries of padding under a causal mask",
 
 TEST_CASE("skip-padded-rows keeps rows that may count", "[matmul]") {
   CHECK(packed_products(encoder("y = Identity(h)", kBias, "-10000")) == 0);
+  // Under an earlier mask, a key that this one shows may weigh as little as those that it hides.
+  CHECK(packed_products(encoder("y = Identity(h)",
+      "e = Less(scores, zero)  first = Where(e, low, scores)  "
+      "k = Sub(one, m)  bias = Mul(k, low)  masked = Add(first, bias) ")) == 0);
+  // Dynamic quantization takes its range from all rows.
+  CHECK(packed_products(encoder(R"(wide = Shape(w_o)  eight = ConstantOfShape<value = int8[1] {1}>(wide)
+      d = com.microsoft.DynamicQuantizeMatMul(h, eight, small)  t = Mul(d, column)
+      y = ReduceSum(t, i1))")) == 2);
   CHECK(packed_products(encoder("y = Identity(h)"), "float[] y, float[] kt, float[] v") == 0);
   CHECK(packed_products(encoder("y = Identity(h)"), "float[] y, float[] scores") == 1);
   CHECK(packed_products(encoder("y = Identity(h)"), "float[] y", Target::Onnx) == 0);

@@ -168,6 +168,9 @@ constexpr Preference kPreferences[] = {
     // The same for a dense one of few channels. Run in 1.32: up to 1.19 times as fast on one
     // thread but 0.6 on two, since the blocked kernel shares out rows and there is only one.
     {"dense-conv-as-2d", 0},
+    // Several such Convs in a row, on overlapping rows of a long signal. Run in 1.32: 1.27 times as
+    // fast on one thread and 1.19 on two.
+    {"conv-in-rows", kOrtCpu},
     // Row-wise layers on the rows that are not padding, whose number depends on the data.
     {"packed-rows", kOrtCpu},
     // BatchNormalization over the Mul and Add that end a group normalization.

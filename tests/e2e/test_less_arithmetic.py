@@ -14,6 +14,16 @@ DEPTHWISE = """(float[n,16,t] x, float[16,1,5] w_) => (float[n,16,t] y) {
     y = Relu(c)
 }"""
 
+VOCODER = """(float[n,2,t] x, float[2,16,64] w_up, float[16,16,5] w_) => (float[n,16,?] y) {
+    long = ConvTranspose<strides=[64]>(x, w_up)
+    a = Conv<pads=[2,2]>(long, w_)
+    b = Conv<pads=[12,12], dilations=[6]>(a, w_)
+    sum = Add(b, long)
+    leaky = LeakyRelu(sum)
+    c = Conv<pads=[4,0]>(leaky, w_)
+    y = Conv<pads=[2,2]>(c, w_)
+}"""
+
 POSITIONS = """(float[n,t] x, float[1,32,3,7] w_) => (float[1,32,n,t] y)
     <int64[2] planes = {1,32}> {
     image = Shape(x)
@@ -36,6 +46,7 @@ PYRAMID = """(float[n,64,t,1] x, float[8,72,3,3] w_, float[8,64,1,1] w_1) => (fl
     [
         pytest.param(STFT, "STFT", 0, id="stft"),
         pytest.param(DEPTHWISE, "Squeeze", 1, id="depthwise"),
+        pytest.param(VOCODER, "Slice", 16, id="vocoder"),
         pytest.param(POSITIONS, "MatMul", 2, id="positions"),
         pytest.param(PYRAMID, "DepthToSpace", 1, id="pyramid"),
     ],

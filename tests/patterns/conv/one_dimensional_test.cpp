@@ -21,6 +21,31 @@ TEST_CASE("conv-as-2d", "[conv]") {
      kUnchanged, "part-blocks"},
   });
 }
+
+TEST_CASE("conv-in-rows", "[conv]") {
+  const std::string stage =
+      "r = Tanh(x)  a = Conv<pads=[3,1], dilations=[2]>(r, w_)  s = Add(a, x)  t = Mul(s, half)  "
+      "b = Conv<pads=[1,1]>(t, w_)  u = Tanh(b)  c = Conv<pads=[0,10], dilations=[5]>(u, w_)  "
+      "v = Sigmoid(c)  y = Conv<pads=[1,1]>(v, w_1)";
+  const std::string upsampled = "<int64[3] k = {1,1,64}> x = Tile(z, k)  ";
+  const auto convs_in_rows = [&](const char* inputs, const std::string& body) {
+    const Rewritten result = rewrite("conv-in-rows", graph_text({.inputs = inputs, .body = body}),
+                                     {.sizes = {{{"t", 1}}, {{"t", 5}}}});
+    return result.node("Conv").output()->rank() == 4;
+  };
+  CHECK(convs_in_rows("float[n,16,t] z, float[16,16,3] w_, float[1,16,3] w_1", upsampled + stage));
+  CHECK(convs_in_rows("float[1,16,4099] x, float[16,16,3] w_, float[1,16,3] w_1", stage));
+
+  const char* signal = "float[1,16,4096] x, float[16,16,3] w_, float[1,16,3] w_1";
+  check_examples("conv-in-rows", {
+    {"any length", "float[n,16,t] x, float[16,16,3] w_, float[1,16,3] w_1", stage, kUnchanged,
+     "may-be-short"},
+    {"one Conv", signal, "y = Conv<pads=[1,1]>(x, w_)", kUnchanged, "no-stage"},
+    {"two results", signal, stage, kUnchanged, "no-stage", 18, "float[] y, float[] u"},
+    {.what = "no room to copy a shared weight", .inputs = signal, .body = stage, .ops = kUnchanged,
+     .declined = "no-stage too-large", .max_growth_bytes = 0},
+  });
+}
 // clang-format on
 
 }  // namespace

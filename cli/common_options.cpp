@@ -42,7 +42,10 @@ void add_shape_options(CommandLine& line, FeedOptions& feeds) {
 
 void add_feed_options(CommandLine& line, FeedOptions& feeds) {
   line.repeated_option(
-      "--inputs", "FEEDS", [&feeds](const std::string& path) { feeds.paths.push_back(path); },
+      "--inputs", "FEEDS",
+      [&feeds](const std::string& path) {
+        for (std::string& one : feed_paths(path)) feeds.paths.push_back(std::move(one));
+      },
       "Your own inputs: an .npz file, or a folder of input_N.pb");
   line.integer_option(
       "--seed", 0, std::numeric_limits<int64_t>::max(),

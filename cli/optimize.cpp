@@ -95,6 +95,17 @@ void declare_edits(CommandLine& line, EditOptions& edits) {
   assignments("--rename", "OLD=NEW", edits.renamings, "Rename an input or output");
 }
 
+void declare_precision(CommandLine& line, PrecisionOptions& precision) {
+  line.section("Lower precision");
+  const auto choose = [&](const std::string& name) { precision.type = parse_precision(name); };
+  line.option("--precision", "TYPE", choose,
+              "Round to float16, int8 or int4, with --inputs as samples");
+  line.real_option(
+      "--max-error", "E", [&](double error) { precision.max_error = error; },
+      "How far that may move an output, relative to its length (default 0.01, 0.1 or 0.2)");
+  line.flag("--convert-io", precision.convert_io, "Make the inputs and outputs float16 too");
+}
+
 void declare_checks(CommandLine& line, Arguments& arguments) {
   OptimizeOptions& options = arguments.options;
   line.section("What to check");
@@ -122,6 +133,7 @@ void declare(CommandLine& line, Arguments& arguments) {
   add_links_option(line, arguments.options.links);
   declare_rewriting(line, arguments.options);
   declare_edits(line, arguments.options.edits);
+  declare_precision(line, arguments.options.precision);
   declare_checks(line, arguments);
   line.section("What to show");
   line.flag("--explain", arguments.explain, "Say why each near miss was not fused");

@@ -1,12 +1,24 @@
 #include "api/feeds.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "api/input_axes.hpp"
 #include "base/error.hpp"
 #include "io/tensor_files.hpp"
 
 namespace onnx_opt {
+
+std::vector<std::string> feed_paths(const std::string& path) {
+  std::vector<std::string> archives;
+  std::error_code no_folder;
+  for (const auto& entry : std::filesystem::directory_iterator(path, no_folder)) {
+    if (entry.path().extension() == ".npz") archives.push_back(entry.path());
+  }
+  std::ranges::sort(archives);
+  if (archives.empty() || std::filesystem::exists(path + "/input_0.pb")) return {path};
+  return archives;
+}
 
 InputOptions load_feeds(const FeedOptions& options, const Model& model) {
   InputOptions inputs{.dims = options.dims, .seed = options.seed};

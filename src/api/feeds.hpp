@@ -21,6 +21,9 @@ struct FeedOptions {
   uint64_t seed = 0;
 };
 
+/// The .npz files in a folder of them, in order; otherwise `path` alone.
+std::vector<std::string> feed_paths(const std::string& path);
+
 /// Reads the files, and throws an Error that names one if it does not fit `model`.
 InputOptions load_feeds(const FeedOptions& options, const Model& model);
 

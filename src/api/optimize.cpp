@@ -89,6 +89,13 @@ std::string failed_checks(const OptimizeResult& result) {
   if (result.verification.status == VerificationStatus::Failed) {
     failures.push_back("verification failed: " + result.verification.reason);
   }
+  if (const auto& precision = result.precision; precision && !precision->keeps_budget()) {
+    failures.push_back(text("the best {} model has an error of {:.2g}, over --max-error {:.3g}{}",
+                            precision_name(precision->type), precision->error, precision->max_error,
+                            precision->feeds < 2 || !precision->from_samples
+                                ? "; several real samples in --inputs would guide the search"
+                                : ""));
+  }
   for (const RequirementResult& requirement : result.requirements) {
     if (requirement.met) continue;
     failures.push_back(
@@ -111,6 +118,10 @@ class Optimization {
     file_rules_ = read_rule_files(options_.rule_files);
     check_pass_names(options_.only, options_.extra_rules, file_rules_.rules);
     check_pass_names(options_.skip, options_.extra_rules, file_rules_.rules);
+    const PrecisionOptions& precision = options_.precision;
+    if (precision.max_error && !precision.type) fail("--max-error needs --precision");
+    if (precision.convert_io && precision.type != Precision::Float16)
+      fail("--convert-io needs --precision float16");
     require_writable(result_.after.path);
     runtime_ = open_runtime(options_.runtime);
     if (options_.tune && !runtime_)
@@ -134,10 +145,13 @@ class Optimization {
     for (std::string& warning : settle_references(rewritten.model, original_))
       result_.warnings.push_back(std::move(warning));
     describe(rewritten);
+    if (options_.precision.type && result_.verification.status != VerificationStatus::Failed)
+      lower(rewritten.model);
     result_.error = failed_checks(result_);
     if (!result_.error.empty()) return;
     write(rewritten.model, *layout);
-    if (runtime_) time_in_runtime(rewritten.model);
+    // Both models are timed on the same feeds.
+    if (runtime_ && !options_.precision.convert_io) time_in_runtime(rewritten.model);
   }
 
  private:
@@ -170,9 +184,11 @@ class Optimization {
                "are left as they are",
                original_.opset(), newest_opset()));
     }
-    if (options_.opset && *options_.opset != original_.opset()) {
-      converted_ = converted(original_, *options_.opset);
-    }
+    const std::optional<Precision> precision = options_.precision.type;
+    const int64_t least = precision ? least_opset(*precision, options_.target) : 0;
+    const int64_t opset = options_.opset.value_or(std::max(least, original_.opset()));
+    if (opset < least) fail("{} needs --opset {} or later", precision_name(*precision), least);
+    if (opset != original_.opset()) converted_ = converted(original_, opset);
   }
 
   const Model& starting_point() const { return converted_ ? *converted_ : original_; }
@@ -261,8 +277,8 @@ class Optimization {
         text("the optimized model would take {}, over the limit of {}; --max-growth raises that",
              bytes_text(static_cast<int64_t>(bare_size(model))),
              bytes_text(static_cast<int64_t>(size_limit)));
-    if (converted_ || changes_inputs(options_) || !options_.requirements.empty() ||
-        input_size_.external_data || options_.external_data) {
+    if (converted_ || options_.precision.type || changes_inputs(options_) ||
+        !options_.requirements.empty() || input_size_.external_data || options_.external_data) {
       result_.error = problem;
       return;
     }
@@ -303,6 +319,17 @@ class Optimization {
       if (!rolled_back.reproducer) continue;
       save_reproducer(rolled_back, text("{}/{}", options_.reproducer_folder, ++saved));
     }
+  }
+
+  void lower(Model& model) {
+    LoweredModel lowered =
+        lower_precision(model, options_.precision, options_.target, verify_options_,
+                        [this](const Tensor& tensor) { return spill_.store(tensor); });
+    std::swap(model, lowered.model);
+    result_.precision = std::move(lowered.result);
+    result_.after = summarize(model, result_.after.path, {});
+    result_.oldest_release = oldest_release(model);
+    result_.requirements = evaluate_requirements(options_.requirements, result_, model);
   }
 
   void write(const Model& model, WriteOptions layout) {

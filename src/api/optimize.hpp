@@ -60,6 +60,8 @@ struct OptimizeOptions {
   bool tune = false;
   /// Files of rules in ONNX's text syntax, which run as the pass "rules".
   std::vector<std::string> rule_files;
+  /// Applied after the exact rewrites, with `feeds` as the samples.
+  PrecisionOptions precision;
 };
 
 /// Optimizes the model at `input`, verifies the result, and writes it to `output` unless a check

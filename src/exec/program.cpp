@@ -162,6 +162,13 @@ const Datum& Program::read(Slot slot) const {
   return state.datum;
 }
 
+void Program::fill(Slot slot, Datum datum) {
+  SlotState& state = slots_[slot];
+  state.datum = std::move(datum);
+  state.missing = false;
+  if (const auto& observer = runtime_->options.on_value) observer(*state.value, state.datum.tensor);
+}
+
 std::vector<Datum> Program::call(Step& step, std::vector<Datum> inputs) {
   try {
     return Dispatcher(*runtime_, step).run(std::move(inputs));
@@ -196,8 +203,7 @@ void Program::execute(Step& step) {
   std::vector<Datum> results = call(step, std::move(inputs));
   for (size_t index = 0; index < step.outputs.size(); ++index) {
     if (step.outputs[index] == kOmitted) continue;
-    slots_[step.outputs[index]].datum = std::move(results[index]);
-    slots_[step.outputs[index]].missing = false;
+    fill(step.outputs[index], std::move(results[index]));
   }
   step.computed = step.kept;
 }
@@ -210,8 +216,7 @@ void Program::enter(const Block& block, std::vector<Datum> inputs) {
   require(inputs.size() == block.inputs.size(), "graph '{}' takes {} inputs, not {}",
           block.graph->name, block.inputs.size(), inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
-    slots_[block.inputs[index]].datum = std::move(inputs[index]);
-    slots_[block.inputs[index]].missing = false;
+    fill(block.inputs[index], std::move(inputs[index]));
   }
 }
 

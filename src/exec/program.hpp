@@ -119,6 +119,7 @@ class Program {
 
   Slot slot_of(const Value* value);
   const Datum& read(Slot slot) const;
+  void fill(Slot slot, Datum datum);
   void mark_expiring_inputs(Step& step) const;
   bool reads_only_constants(const Step& step) const;
   void defer_constant_steps(Block& block) const;

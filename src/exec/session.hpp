@@ -22,6 +22,8 @@ struct SessionOptions {
   int64_t max_loop_trips = 1'000'000;
   /// Called when an If, at any depth, has chosen its branch.
   std::function<void(const Node& if_node, bool then_taken)> on_branch = {};
+  /// Shown each input and result of a graph, at any depth. The tensor is empty for a sequence.
+  std::function<void(const Value&, const Tensor&)> on_value = {};
 };
 
 /// Called after each node of the main graph, with one tensor for each of its outputs (an empty one

@@ -1,6 +1,7 @@
 #include "report/digest.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 
@@ -177,6 +178,42 @@ std::vector<bool> shown_lines(const DiffResult& result) {
   return shown;
 }
 
+std::string_view why_kept(KeptNode::Reason reason) {
+  constexpr std::array kPhrases{"out of float16's range",
+                                "restored to float32 to keep the budget",
+                                "given more bits to keep the budget",
+                                "with no float16 form",
+                                "quantized already",
+                                "in branches that no input reached"};
+  return kPhrases.at(static_cast<size_t>(reason));
+}
+
+void add_precision(std::vector<Fact>& facts, const PrecisionResult& precision) {
+  facts.push_back({"Precision", text("{} in {}", counted(precision.converted_nodes, "node"),
+                                     precision_name(precision.type))});
+  facts.push_back(
+      {"", text("error {:.2g} of at most {:.3g}, on {}{}", precision.error, precision.max_error,
+                counted(precision.feeds, precision.from_samples ? "sample" : "generated input"),
+                precision.is_held_out ? " that the search did not use"
+                                      : ", which calibration used too")});
+  if (precision.top_agreement) {
+    facts.push_back({"", text("the top class or token is the same in {:.4g}% of rows",
+                              100 * *precision.top_agreement)});
+  }
+  if (precision.unmeasured_nodes > 0) {
+    facts.push_back({"", text("the error is not measured for {} in branches that those do not take",
+                              counted(precision.unmeasured_nodes, "node"))});
+  }
+  std::map<KeptNode::Reason, std::vector<const KeptNode*>> by_reason;
+  for (const KeptNode& node : precision.kept) by_reason[node.reason].push_back(&node);
+  std::vector<std::string> kept;
+  for (const auto& [reason, nodes] : by_reason) {
+    kept.push_back(text("{} {}, from {} '{}'", counted(std::ssize(nodes), "node"), why_kept(reason),
+                        without_domain(nodes[0]->op), nodes[0]->name));
+  }
+  add_list(facts, "Kept", kept);
+}
+
 std::string speed_up_text(const SpeedUp& speed) {
   return text("{:.2f}x{}: {} -> {} in {} at {}, on {}", speed.ratio(),
               speed.is_within_noise() ? ", within noise" : "", seconds_text(speed.before.median()),
@@ -191,6 +228,16 @@ Verdict verdict_of(const OptimizeResult& result) {
   const int64_t rolled_back = std::ssize(result.rolled_back);
   const std::string without =
       rolled_back > 0 ? text(", with {} rolled back", counted(rolled_back, "rewrite")) : "";
+  if (const auto& precision = result.precision) {
+    if (precision->converted_nodes == 0)
+      return {Tone::Warn, text("Optimized; nothing became {}", precision_name(precision->type))};
+    const bool is_sure = precision->from_samples && rolled_back == 0 &&
+                         result.verification.status == VerificationStatus::Passed;
+    return {is_sure ? Tone::Good : Tone::Warn,
+            text("Optimized and rounded to {}, with an error of {:.2g} on {}{}",
+                 precision_name(precision->type), precision->error,
+                 precision->from_samples ? "your samples" : "generated inputs", without)};
+  }
   switch (result.verification.status) {
     case VerificationStatus::Passed: {
       const auto [tone, words] = passed_verdict(result.verification, "Optimized and verified",
@@ -229,8 +276,10 @@ std::vector<Fact> facts_of(const OptimizeResult& result) {
   }
   if (result.oldest_release) facts.push_back({"Loads in", release_fact(*result.oldest_release)});
   if (result.tuning) add_tuning(facts, *result.tuning);
-  facts.push_back({"Check", verification_text(result.verification)});
+  facts.push_back({"Check", (result.precision ? "before rounding: " : "") +
+                                verification_text(result.verification)});
   add_trials(facts, result.verification);
+  if (result.precision) add_precision(facts, *result.precision);
   std::vector<std::string> requirements;
   for (const RequirementResult& requirement : result.requirements) {
     requirements.push_back(requirement.requirement +

@@ -73,6 +73,25 @@ Json json_of(const RuntimeIdentity& runtime) {
   return json;
 }
 
+Json json_of(const PrecisionResult& precision) {
+  Json json;
+  json["type"] = std::string(precision_name(precision.type));
+  json["error"] = precision.error;
+  json["max_error"] = precision.max_error;
+  json["feeds"] = precision.feeds;
+  json["from_samples"] = precision.from_samples;
+  json["top_agreement"] = precision.top_agreement ? Json(*precision.top_agreement) : Json();
+  json["converted_nodes"] = precision.converted_nodes;
+  json["unmeasured_nodes"] = precision.unmeasured_nodes;
+  json["kept"] = Json::array();
+  for (const KeptNode& node : precision.kept) {
+    json["kept"].push_back({{"op", json_of(node.op)},
+                            {"node", json_of(node.name)},
+                            {"reason", std::string(reason_name(node.reason))}});
+  }
+  return json;
+}
+
 Json json_of(const SpeedUp& speed) {
   Json json;
   json["ratio"] = speed.ratio();
@@ -238,6 +257,7 @@ std::string json_report(const OptimizeResult& result) {
   json["attention"]["unfused"] = attention.unfused;
   json["verification"] = json_of(result.verification);
   json["tuning"] = result.tuning ? json_of(*result.tuning) : Json();
+  json["precision"] = result.precision ? json_of(*result.precision) : Json();
   json["speed_up"] = result.speed_up ? json_of(*result.speed_up) : Json();
   json["rolled_back"] = json_of(result.rolled_back);
   json["requirements"] = json_of(result.requirements);

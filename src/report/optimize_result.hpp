@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "diff/rewrite_details.hpp"
+#include "precision/precision.hpp"
 #include "profile/arithmetic.hpp"
 #include "profile/timing.hpp"
 #include "report/tuning.hpp"
@@ -63,6 +64,8 @@ struct OptimizeResult {
   std::optional<Tuning> tuning;
   /// Of the input, then of the output.
   std::optional<Arithmetic> arithmetic;
+  /// Only if the precision was lowered. `verification` is then of the model before that.
+  std::optional<PrecisionResult> precision;
 };
 
 struct AttentionCount {

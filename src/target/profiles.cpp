@@ -34,6 +34,8 @@ constexpr ExtraOperator kExtraOperators[] = {
     {"com.microsoft.FusedMatMul", kFloatOrHalf, kFloatOrHalves},
     {"com.microsoft.Gelu", kFloatOrHalf, kFloatOrHalf},
     {"com.microsoft.GroupQueryAttention", kFloatOrHalf, kHalves, {1, 18}},
+    {"com.microsoft.MatMulIntegerToFloat", types(DType::UInt8), kNone},
+    {"com.microsoft.MatMulNBits", kFloat, kFloat},
     {"com.microsoft.MultiHeadAttention", kFloatOrHalf, kFloatOrHalf},
     {"com.microsoft.QuickGelu", kFloatOrHalf, kFloatOrHalf},
     {"com.microsoft.RotaryEmbedding", kFloatOrHalf, kFloatOrHalves},

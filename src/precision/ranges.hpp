@@ -1,0 +1,34 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "ir/graph.hpp"
+
+namespace onnx_opt {
+
+/// A quarter of the largest float16, since other inputs will give other values than the samples.
+inline constexpr float kWidest = 16376;
+/// Below this, float16 starts to lose digits.
+inline constexpr float kNarrowest = 0x1p-14F;
+/// A finite number of this size is a fill: it is there to hide something, and its value is moot.
+inline constexpr float kLeastFill = 1e9F;
+/// What a fill becomes. Two of them, and a score, still add up to a finite float16.
+inline constexpr float kHalfFill = 30000;
+
+/// What the finite elements of a float32 value have been seen to be.
+struct Range {
+  /// In size, fills aside.
+  float largest = 0;
+  bool has_fill = false;
+  /// With their signs, and with 0 between them.
+  float lowest = 0;
+  float highest = 0;
+  bool is_finite = true;
+
+  void include(const Tensor& tensor);
+};
+
+/// The values that have been computed, at any depth; those of other types have an empty Range.
+using Ranges = std::unordered_map<const Value*, Range>;
+
+}  // namespace onnx_opt

@@ -1,0 +1,255 @@
+"""--precision, measured in ONNX Runtime on feeds that the program has not seen."""
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime as ort
+import pytest
+from onnx import TensorProto, numpy_helper
+from oracle import AS_DEPLOYED, CORPUS, all_nodes, count_ops, open_session
+
+
+def error_of(original, lowered, feeds):
+    def centered(x):
+        x = x.astype(np.float64)
+        return x - x.mean(-1, keepdims=True) if x.shape[-1] > 2 else x
+
+    session = open_session(lowered, AS_DEPLOYED)
+    halves = {port.name for port in session.get_inputs() if port.type == "tensor(float16)"}
+    given = {name: x.astype(np.float16) if name in halves else x for name, x in feeds.items()}
+    want = centered(open_session(original).run(None, feeds)[0])
+    return np.linalg.norm(centered(session.run(None, given)[0]) - want) / np.linalg.norm(want)
+
+
+def normal(*dims, seed=0):
+    return np.random.default_rng(seed).standard_normal(dims, np.float32)
+
+
+def matrices(*names, size=64):
+    return {name: normal(size, size, seed=seed) / 8 for seed, name in enumerate(names, 100)}
+
+
+def save(folder, text, opset=17, **weights):
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> g {text}')
+    model.graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in weights.items())
+    onnx.save(model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def samples(folder, make, count=4):
+    (folder / "samples").mkdir()
+    for seed in range(1, count + 1):
+        np.savez(folder / f"samples/{seed}.npz", **make(seed))
+    return "--inputs", folder / "samples"
+
+
+def rows(seed=0):
+    return {"x": normal(16, 64, seed=seed)}
+
+
+def kept(result, reason):
+    return [node["node"] for node in result.report["precision"]["kept"] if node["reason"] == reason]
+
+
+def stored_bytes(model, element):
+    tensors = onnx.load(model).graph.initializer
+    return sum(len(tensor.raw_data) for tensor in tensors if tensor.data_type == element)
+
+
+ROWS = "(float[N,64] x) => (float[N,64] y)"
+LAYERS = ROWS + "{ a = MatMul(x, u)  b = Relu(a)  c = Gemm<transB=1>(b, v, bias)  y = Softmax(c) }"
+
+
+@pytest.fixture
+def layers(tmp_path):
+    return save(tmp_path, LAYERS, bias=normal(64), **matrices("u", "v"))
+
+
+@pytest.mark.parametrize(("precision", "size"), [("float16", 0.55), ("int8", 0.35), ("int4", 0.25)])
+@pytest.mark.parametrize("target", ["onnxruntime", "onnx"])
+def test_keeps_the_budget_and_shrinks(optimize, layers, precision, size, target):
+    result = optimize(layers, "--precision", precision, "--target", target)
+    report = result.report["precision"]
+    onnx.checker.check_model(result.model, full_check=True)
+    assert 0 < error_of(layers, result.model, rows()) <= report["max_error"]
+    assert 0 < report["error"] <= report["max_error"]
+    assert report["top_agreement"] > 0.6
+    assert result.model.stat().st_size < size * layers.stat().st_size
+    assert target != "onnx" or {node.domain for node in all_nodes(result.model)} == {""}
+    assert f"rounded to {precision}" in result.stdout
+    assert "on generated inputs" in result.stdout
+    assert "verified" not in result.stdout
+
+
+@pytest.mark.parametrize("precision", ["float16", "int8", "int4"])
+@pytest.mark.parametrize("name", ["distilbert", "gpt2_past"])
+def test_transformers_keep_their_fusions(optimize, name, precision):
+    case = CORPUS[name]
+    result = optimize(case.model, "--precision", precision, "--require", "attention")
+    assert result.report["precision"]["converted_nodes"] > 4
+    error = error_of(case.model, result.model, case.feeds()[0])
+    assert error <= result.report["precision"]["max_error"]
+
+
+def test_float16_casts_only_at_the_ends_unless_they_are_converted(optimize, layers):
+    assert count_ops(optimize(layers, "--precision", "float16").model)["Cast"] == 2
+    result = optimize(layers, "--precision", "float16", "--convert-io")
+    assert count_ops(result.model)["Cast"] == 0
+    assert open_session(result.model).get_outputs()[0].type == "tensor(float16)"
+    assert error_of(layers, result.model, rows()) < 0.01
+
+
+def test_float16_leaves_a_region_that_would_overflow(optimize, tmp_path):
+    text = (
+        ROWS
+        + """{ a = MatMul(x, u)  huge = Exp(a)  sum = Add(huge, x)  size = Abs(sum)
+        back = Log(size)  y = MatMul(back, v) }"""
+    )
+    weights = matrices("u", "v")
+    model = save(tmp_path, text, u=weights["u"] * 4, v=weights["v"])
+    result = optimize(model, "--precision", "float16", *samples(tmp_path, rows))
+    assert kept(result, "range") == ["huge", "sum", "size", "back"]
+    assert count_ops(result.model)["Cast"] <= 4
+    assert "out of float16's range" in result.stdout
+
+
+def test_float16_clamps_a_mask_and_leaves_positions_alone(optimize, tmp_path):
+    text = """(float[N,64] x, bool[N,64] hidden, int64[N,1] position) => (float[N,64] y)
+        <float fill = {-3.4e38}, float zero = {0}> {
+        angle = Cast<to=1>(position)  wave = Sin(angle)  a = Add(x, wave)  s = MatMul(a, u)
+        mask = Where(hidden, fill, zero)  masked = Add(s, mask)  y = Softmax(masked) }"""
+    model = save(tmp_path, text, **matrices("u"))
+    result = optimize(model, "--precision", "float16")
+    far = rows() | {"position": np.arange(70_000, 70_016)[:, None], "hidden": normal(16, 64) > 0}
+    assert error_of(model, result.model, far) < 0.01
+    all_hidden = far | {"hidden": np.ones((16, 64), bool)}
+    assert np.isfinite(open_session(result.model).run(None, all_hidden)[0]).all()
+    assert kept(result, "range") == []
+
+
+def test_float16_reaches_branches_and_loops(optimize, tmp_path):
+    text = """(float[N,64] x, bool c) => (float[N,64] y) <int64 trips = {3}> {
+        a = MatMul(x, u)
+        b = If(c) <then_branch = t () => (float[N,64] p) { p = MatMul(a, v) },
+                   else_branch = e () => (float[N,64] q) { q = MatMul(a, w) }>
+        y = Loop(trips, "", b) <body = l (int64 i, bool go, float[N,64] s) => (bool on, float[N,64] r) {
+            on = Identity(go)  m = MatMul(s, z)  r = Tanh(m) }> }"""
+    model = save(tmp_path, text, **matrices("u", "v", "w", "z"))
+    one_way = samples(tmp_path, lambda seed: rows(seed) | {"c": np.array(True)})
+    result = optimize(model, "--precision", "float16", *one_way)
+    onnx.checker.check_model(result.model, full_check=True)
+    assert count_ops(result.model)["Cast"] == 2
+    assert result.report["precision"]["unmeasured_nodes"] == 1
+    for branch in (True, False):
+        assert error_of(model, result.model, rows() | {"c": np.array(branch)}) < 0.01
+
+
+def test_float16_restores_the_nodes_that_break_the_budget(optimize, tmp_path):
+    text = (
+        ROWS
+        + """<float offset = {2000}> { a = MatMul(x, u)  b = Tanh(a)  high = Add(b, offset)
+        wave = Sin(high)  c = MatMul(wave, v)  d = Tanh(c)  y = MatMul(d, w) }"""
+    )
+    model = save(tmp_path, text, **matrices("u", "v", "w"))
+    result = optimize(model, "--precision", "float16", *samples(tmp_path, rows))
+    assert "wave" in kept(result, "budget")
+    assert stored_bytes(result.model, TensorProto.FLOAT16) >= 2 * 2 * 64 * 64
+    assert result.report["precision"]["feeds"] == 1
+    assert error_of(model, result.model, rows()) < 0.01
+
+
+def test_a_budget_out_of_reach_writes_nothing(optimize, layers):
+    result = optimize(layers, "--precision", "float16", "--max-error", "1e-9", status=1)
+    assert "the best float16 model has an error of" in result.stderr
+    assert not result.model.exists()
+
+
+def test_int8_rows_do_not_depend_on_their_batch_or_on_vnni(optimize, layers):
+    result = optimize(layers, "--precision", "int8")
+    session, x = open_session(result.model, AS_DEPLOYED), rows()["x"]
+    mixed = session.run(None, {"x": np.vstack([x, 1000 * x, 0 * x])})[0]
+    np.testing.assert_allclose(mixed[:16], session.run(None, {"x": x})[0], rtol=1e-5)
+    assert np.isfinite(mixed).all()
+    assert session.run(None, {"x": x[:0]})[0].shape == (0, 64)
+    tensors = map(numpy_helper.to_array, onnx.load(result.model).graph.initializer)
+    u, v = (codes.astype(int) for codes in tensors if codes.dtype == np.int8)
+    for codes in (u, v.T):
+        assert np.abs(codes[1:] + codes[:-1]).max() <= 128
+
+
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_a_tied_embedding_is_stored_once(optimize, tmp_path, precision):
+    text = """(int64[N] ids) => (float[N,400] logits) {
+        e = Gather(table, ids)  h = MatMul(e, u)  t = Tanh(h)  logits = MatMul(t, head) }"""
+    table = normal(400, 64)
+    model = save(tmp_path, text, table=table, head=table.T.copy(), **matrices("u"))
+    result = optimize(model, "--precision", precision)
+    assert stored_bytes(result.model, TensorProto.INT8) <= table.size + 64 * 64
+    assert stored_bytes(result.model, TensorProto.FLOAT) < table.size
+    assert error_of(model, result.model, {"ids": np.arange(200)}) < 0.15
+
+
+def test_int4_gives_sensitive_layers_8_bits(optimize, tmp_path):
+    text = (
+        ROWS + """{ a = MatMul(x, u)  b = Tanh(a)  c = MatMul(x, v)  d = Tanh(c)  y = Add(b, d) }"""
+    )
+    weights = matrices("u", "v")
+    model = save(tmp_path, text, u=weights["u"], v=weights["v"] / 20)
+    result = optimize(model, "--precision", "int4", "--max-error", "0.04")
+    assert kept(result, "sensitive") == ["a"]
+    assert count_ops(result.model)["MatMulNBits"] == 1
+    assert error_of(model, result.model, rows()) < 0.04
+
+
+CONVOLUTIONS = """(float[N,8,12,12] x) => (float[N,8] y) {
+    a = Conv<pads=[1,1,1,1]>(x, u, bias)  b = Relu(a)  p = MaxPool<kernel_shape=[2,2]>(b)
+    c = Conv<pads=[1,1,1,1]>(p, v)  d = Relu(c)  s = Add(d, p)  r = Relu(s)  g = GlobalAveragePool(r)
+    y = Flatten(g) }"""
+
+
+@pytest.fixture
+def convolutions(tmp_path):
+    filters = {name: normal(8, 8, 3, 3, seed=seed) / 8 for seed, name in enumerate("uv", 100)}
+    return save(tmp_path, CONVOLUTIONS, opset=11, bias=normal(8), **filters)
+
+
+def images(seed=0):
+    return {"x": normal(2, 8, 12, 12, seed=seed)}
+
+
+def test_int8_convolutions_run_as_integer_kernels(optimize, convolutions, tmp_path):
+    result = optimize(convolutions, "--precision", "int8", *samples(tmp_path, images))
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "as_run.onnx")
+    ort.InferenceSession(result.model, options)
+    as_run = count_ops(tmp_path / "as_run.onnx")
+    assert (as_run["QLinearConv"], as_run["QLinearAdd"], as_run["QuantizeLinear"]) == (2, 1, 1)
+    assert error_of(convolutions, result.model, images()) < 0.05
+
+
+def test_int8_convolutions_say_what_they_were_calibrated_on(optimize, convolutions, tmp_path):
+    result = optimize(convolutions, "--precision", "int8", *samples(tmp_path, images, 1))
+    assert "on 1 sample, which calibration used too" in " ".join(result.stdout.split())
+    assert "--inputs" in optimize(convolutions, "--precision", "int8", status=2).stderr
+
+
+@pytest.mark.parametrize("precision", ["float16", "int8", "int4"])
+def test_a_model_that_is_lowered_already_is_left_alone(optimize, layers, precision):
+    lowered = optimize(layers, "--precision", "float16", "--convert-io").model
+    result = optimize(lowered, "--precision", precision)
+    assert f"nothing became {precision}" in result.stdout
+    assert count_ops(result.model) == count_ops(lowered)
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (["--precision", "int2"], "Choose from float16, int8, int4"),
+        (["--max-error", "0.1"], "needs --precision"),
+        (["--precision", "int8", "--convert-io"], "needs --precision float16"),
+        (["--precision", "int8", "--opset", "11"], "needs --opset 13"),
+    ],
+)
+def test_options_that_do_not_fit(cli, layers, tmp_path, flags, complaint):
+    assert complaint in cli(layers, "-o", tmp_path / "out.onnx", *flags, status=2).stderr

@@ -48,10 +48,9 @@ Context emit_mask_as_feature(Patch& patch, const Attention& a, const Masking& ma
   };
   const Value* query = merged(sources.query, grouped_rows(a, sources.query.layout));
   query = emit_scaled(patch, query, scale_attribute(sources.scale));
-  const Layout by_key = Layout::dense(padded_to(*mask->shape, 4)).transposed({0, 3, 1, 2});
   Inputs inputs{emit_widened(patch, a, query, patch.scalar(a.type, 1), zeros),
                 emit_widened(patch, a, merged(sources.key, sources.key.layout),
-                             emit_layout(patch, mask, by_key), zeros),
+                             emit_permuted(patch, mask, {0, 3, 1, 2}), zeros),
                 merged(sources.value, sources.value.layout)};
   if (aligns) inputs[2] = emit_widened(patch, a, inputs[2], patch.scalar(a.type, 0), zeros);
 

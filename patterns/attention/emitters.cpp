@@ -40,11 +40,9 @@ Sources emit_sources(Patch& patch, const Attention& a, const Masking& masking) {
         emit_scaled(patch, sources.query.source, scale_attribute(std::exchange(sources.scale, 1)));
   if (const Value* factor = emit_factor(patch, a, masking.row_steps))
     sources.query = emit_multiplied(patch, a, sources.query, factor);
-  if (const Value* factor = emit_factor(patch, a, masking.key_steps)) {
-    const Dims row = padded_to(*factor->shape, 4);
-    factor = emit_regrouped(patch, factor, {row[0], row[1], row[3], 1});
-    sources.key = emit_multiplied(patch, a, sources.key, factor);
-  }
+  if (const Value* factor = emit_factor(patch, a, masking.key_steps))
+    sources.key =
+        emit_multiplied(patch, a, sources.key, emit_permuted(patch, factor, {0, 1, 3, 2}));
   return sources;
 }
 

@@ -142,6 +142,11 @@ const Value* emit_factor(Patch& patch, const Attention& a, const Steps& steps) {
   return all;
 }
 
+const Value* emit_permuted(Patch& patch, const Value* mask, const Ints& permutation) {
+  return emit_transpose(patch, emit_regrouped(patch, mask, padded_to(*mask->shape, 4)),
+                        permutation);
+}
+
 const Value* emit_capped(Patch& patch, const Value* mask) {
   if (patch.target().allows("lowest-float-mask") || mask->dtype != DType::Float ||
       interval_of(*mask).low >= kLowest || is_made_of_products(*mask))

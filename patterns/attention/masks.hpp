@@ -19,6 +19,9 @@ const Value* emit_step(Patch& patch, const Attention& a, const ScoreStep& step,
 const Value* emit_mask(Patch& patch, const Attention& a, const Steps& steps);
 /// The product of the steps' operands, as a mask. Null if there are none.
 const Value* emit_factor(Patch& patch, const Attention& a, const Steps& steps);
+/// `mask` with its four axes in another order. Unlike a Reshape, that states none of its sizes, so
+/// a mask that is fed with a batch of 1 still broadcasts.
+const Value* emit_permuted(Patch& patch, const Value* mask, const Ints& permutation);
 /// `mask` without the lowest floats, if the target cannot take them. Low values keep their order.
 const Value* emit_capped(Patch& patch, const Value* mask);
 

@@ -135,13 +135,13 @@ Outcome move_second_mask(const Node& after, const Node& softmax, Patch& patch) {
     return patch.replace(product->output(),
                          patch.add("Where", {has_key, context, patch.scalar(type, 0)}));
   }
-  Dims column = padded_to(*mask.shape, 2);
-  if (column.end()[-2] != 1)
+  const Dims row = padded_to(*mask.shape, 2);
+  if (row.end()[-2] != 1)
     return decline("may-have-weight", "no earlier mask provably hides the keys that '{}' does",
                    mask.name);
-  std::swap(column.back(), column.end()[-2]);
-  const Value* values =
-      patch.add("Mul", {product->input(1), emit_regrouped(patch, visible, column)});
+  const Value* column =
+      emit_transpose(patch, emit_regrouped(patch, visible, row), swap_last_two(std::ssize(row)));
+  const Value* values = patch.add("Mul", {product->input(1), column});
   return patch.replace(*product, patch.copy_of(*product, {softmax.output(), values}));
 }
 

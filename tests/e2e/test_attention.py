@@ -192,3 +192,12 @@ def test_an_old_release_gets_every_form_right(optimize, saved, old_runtime, mask
 
     reference = open_session(original)
     assert mismatch([reference.run(None, feed) for feed in feeds], results) is None
+
+
+@pytest.mark.parametrize("fill", [LOWEST, -1e4])
+@pytest.mark.parametrize("mask", ["padding", "select", "twice", "multiply", "summed"])
+def test_a_padding_mask_may_be_fed_with_one_row(optimize, saved, mask, fill):
+    block, original = saved(mask=mask, fill=fill)
+    feeds = [feed | {"keep": feed["keep"][1:2]} for feed in block.feeds((3, 131, 0))]
+
+    check_results(original, optimize(original, "--no-verify").model, feeds)

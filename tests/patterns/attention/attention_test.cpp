@@ -59,7 +59,7 @@ TEST_CASE("attention carries what is done to the scores", "[attention]") {
     {.what = "one bias for all heads", .inputs = kHeads, .body = block("l = Add(s, m)"), .ops = kFused,
      .target = newest()},
     {.what = "a factor for each key", .inputs = kKeyMask, .body = block("l = Mul(s, m)"),
-     .ops = "Reshape Transpose Mul Reshape MultiHeadAttention Reshape Transpose", .target = newest()},
+     .ops = "Transpose Transpose Mul Reshape MultiHeadAttention Reshape Transpose", .target = newest()},
     {"a bias by rows and columns of keys",
      "float[3,2,6,4] q, float[3,2,6,4] k, float[3,2,6,4] v, float[6,6,2,1] r, float[6,6,1,3] c",
      "<int64[4] grid = {6, 6, 2, 3}, int64[4] flat = {3, 2, 6, 6}>" + kScores +

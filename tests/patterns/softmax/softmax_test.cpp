@@ -36,7 +36,7 @@ TEST_CASE("mask-after-softmax", "[softmax]") {
     {"the same mask", inputs, low + "y = MatMul(g, x)",
      "MatMul Where Softmax Not MatMul Cast ReduceMax Cast Where"},
     {"a mask of the keys", inputs, "l = Where(hide, one, x)" + twice + "y = MatMul(g, x)",
-     "Where Softmax Not Cast Reshape Mul MatMul"},
+     "Where Softmax Not Cast Transpose Mul MatMul"},
     {"a fill that scores can reach", "float[9,2,2] x, bool[9,2,2] hide",
      "<float far = {-1e4}>  s = MatMul(x, x)  l = Where(hide, far, s)" + twice + "y = MatMul(g, x)",
      kUnchanged, "may-have-weight"},

@@ -26,6 +26,14 @@ constexpr std::array<Kind, 3> kKinds{{{"float16", 0.01}, {"int8", 0.1}, {"int4",
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+/// From int4 by int8 and stored weights; from the others it takes fewer.
+constexpr int kStepsToFloat32 = 3;
+/// The share of a gain for which a cheaper remedy is taken.
+constexpr double kMost = 0.75;
+
+/// Independent errors add up in their squares.
+double gain(double before, double after) { return before * before - after * after; }
+
 using Samples = std::vector<Sample>;
 using NodeRun = std::span<const Node* const>;
 
@@ -184,13 +192,28 @@ class Search {
                                [&](const Value* value) { return measured_.contains(value); });
   }
 
-  /// Capped, so that errors can be subtracted.
-  double error_with(NodeRun more) {
-    constexpr double kHopeless = 100;
+  /// What has been restored so far, and `more` by so many steps.
+  Nodes restored_with(NodeRun more, int steps) const {
     Nodes restored = restored_;
-    restored.insert(more.begin(), more.end());
-    const Model lowered = scheme_->lower(restored).model;
+    for (int step = 0; step < steps; ++step) restored.insert(more.begin(), more.end());
+    return restored;
+  }
+
+  /// Capped, so that errors can be subtracted.
+  double error_with(NodeRun more, int steps = kStepsToFloat32) {
+    constexpr double kHopeless = 100;
+    const Model lowered = scheme_->lower(restored_with(more, steps)).model;
     return std::min(measure(lowered, searched_, in_executor_).error, kHopeless);
+  }
+
+  /// The fewest steps that gain most of what float32 does, and the error that they leave.
+  std::pair<int, double> cheapest_cure(NodeRun culprits, double error, double least, double aim) {
+    for (int steps = 1; steps < kStepsToFloat32; ++steps) {
+      const double left = error_with(culprits, steps);
+      if (left <= std::max(aim, least) || gain(error, left) >= kMost * gain(error, least))
+        return {steps, left};
+    }
+    return {kStepsToFloat32, least};
   }
 
   /// Whether any node was restored. A model with nothing left converted is no answer.
@@ -201,11 +224,11 @@ class Search {
     for (int round = 0; round < kMaxRounds && error > aim; ++round) {
       std::vector<const Node*> nodes = scheme_->lower(restored_).restorable;
       if (nodes.empty()) break;
-      report_progress(running_, text("{}: error {:.2g} with {} nodes restored",
-                                     precision_name(type_), error, restored_.size()));
-      const auto [culprits, left] = find_culprits(nodes, error, aim);
-      Nodes restored = restored_;
-      restored.insert(culprits.begin(), culprits.end());
+      report_progress(running_, text("{}: error {:.2g}, restoring layers in round {}",
+                                     precision_name(type_), error, round + 1));
+      const auto [culprits, least] = find_culprits(nodes, error, aim);
+      const auto [steps, left] = cheapest_cure(culprits, error, least, aim);
+      Nodes restored = restored_with(culprits, steps);
       if (scheme_->lower(restored).converted.empty()) break;
       restored_ = std::move(restored);
       error = left;
@@ -214,16 +237,15 @@ class Search {
   }
 
   /// Halves the nodes twice, and then for as long as one half accounts for most of what the whole
-  /// does, or is enough. Independent errors add up in their squares. Returns the nodes and the
-  /// error left.
+  /// does, or is enough. Returns the nodes, and the error that is left with them in float32.
   std::pair<NodeRun, double> find_culprits(NodeRun all, double error, double aim) {
-    constexpr double kMost = 0.75;
-    const auto gain = [&](double left) { return error * error - left * left; };
+    // A smaller share of the error is lost in the noise of the measurement.
+    constexpr double kLeast = 0.15;
     // A node without weights costs some time all the same.
     const double node_cost = (weight_bytes_of(all) + 1) / static_cast<double>(all.size());
     const auto worth = [&](const std::pair<NodeRun, double>& part) {
       const double cost = weight_bytes_of(part.first) + node_cost * part.first.size();
-      return std::pair(part.second <= aim, gain(part.second) / cost);
+      return std::pair(part.second <= aim, gain(error, part.second) / cost);
     };
     std::pair<NodeRun, double> found{all, all.size() == 1 ? error_with(all) : 0};
     while (found.first.size() > 1) {
@@ -232,8 +254,9 @@ class Search {
       const std::array halves{std::pair(front, error_with(front)),
                               std::pair(back, error_with(back))};
       const auto better = std::ranges::max(halves, {}, worth);
-      const bool suffices =
-          better.second <= aim || gain(better.second) >= kMost * gain(found.second);
+      const bool suffices = better.second <= aim || gain(error, better.second) >=
+                                                        std::max(kMost * gain(error, found.second),
+                                                                 kLeast * gain(error, 0));
       if (!suffices && 4 * found.first.size() <= all.size() + 3) break;
       found = better;
     }

@@ -286,7 +286,7 @@ Lowering IntegerScheme::lower(const Nodes& restored) {
       if (form != Form::Float) {
         pass.convert(*layer, form, **copy);
         lowering.converted.push_back(node);
-        if (form < Form::Stored) lowering.restorable.push_back(node);
+        if (layer->kind != Kind::Embedding) lowering.restorable.push_back(node);
       }
       if (restored.contains(node)) {
         lowering.kept.push_back(
@@ -297,7 +297,7 @@ Lowering IntegerScheme::lower(const Nodes& restored) {
     }
     ++copy;
   }
-  // Going from stored codes to float32 costs most bytes and gains least, so it comes last.
+  // A table in float32 costs most bytes and gains least, so it comes last.
   if (lowering.restorable.empty()) lowering.restorable = lowering.converted;
   for (Node* node : copies) {
     if (node->is("Transpose") && !node->output()->is_used()) node->graph().remove(*node);

@@ -36,7 +36,7 @@ constexpr Translation kTranslations[] = {
     {"--outputs", "Use --to"},
     {"--initializers-as-non-constants",
      "Use onnx_opt.simplify(model, initializers_as_constants=False) in Python"},
-    {"--dtype", "Leave it out: element types are kept"},
+    {"--dtype", "Use --precision float16 --convert-io"},
     {"--model-check --test-input-shape",
      "Leave it out: every result is checked, at sizes that fit the graph"},
     {"--skip-shape-inference --no-shape-infer",

@@ -94,6 +94,8 @@ def slim(
             max_growth=size_threshold or None,
             external_data=save_as_external_data,
             inputs=_feeds(model_check_inputs),
+            precision="float16" if dtype == "fp16" else None,
+            convert_io=dtype == "fp16",
         ).model
     except CheckFailedError as error:
         if not model_check:
@@ -112,7 +114,7 @@ def _describe(models: Sequence[Model]) -> None:
 def _require_dtype(graph: GraphProto, dtype: str | None) -> None:
     types = {tensor.data_type for tensor in graph.initializer}
     types |= {port.type.tensor_type.elem_type for port in graph.input}
-    if dtype and (dtype != "fp32" or FLOAT16 in types):
+    if dtype and dtype != "fp16" and (dtype != "fp32" or FLOAT16 in types):
         raise OnnxOptError(f"slim cannot convert a model to {dtype}. Convert its result instead")
 
 

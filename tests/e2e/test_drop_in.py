@@ -125,6 +125,12 @@ def test_slim_saves_and_returns_nothing(model, tmp_path):
     check_results(source, output, [{"x": X, "shift": np.float32([1])}])
 
 
+def test_slim_converts_to_float16(model):
+    half = onnx_opt.slim(model, dtype="fp16")
+    types = {port.type.tensor_type.elem_type for port in (*half.graph.input, *half.graph.output)}
+    assert types == {onnx.TensorProto.FLOAT16}
+
+
 def test_slim_cuts(model, tmp_path):
     head = onnx_opt.slim(model, outputs=["n"])
     assert names(head.graph.input) == ["x"]

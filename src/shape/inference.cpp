@@ -124,6 +124,13 @@ void settle(Inferred& result, const Inference& in) {
   }
 }
 
+bool clash(std::span<const Dim> a, std::span<const Dim> b) {
+  for (auto x = a.rbegin(), y = b.rbegin(); x != a.rend() && y != b.rend(); ++x, ++y) {
+    if (x->is_constant() && y->is_constant() && *x != *y && *x != 1 && *y != 1) return true;
+  }
+  return false;
+}
+
 /// The nodes that no result of the graph depends on. A runtime need not run them.
 std::unordered_set<const Node*> dead_nodes(std::span<Node* const> nodes) {
   std::unordered_set<const Node*> dead;
@@ -206,18 +213,23 @@ Dim Inference::equal(const Dim& a, const Dim& b) const {
 
 Dims Inference::broadcast(std::span<const Dim> a, std::span<const Dim> b) const {
   if (a.size() < b.size()) std::swap(a, b);
+  // Before opset 7, an attribute says which axes meet.
+  if (clash(a, b) && !node_.find_attribute("axis"))
+    cannot_run(text("{} and {} do not broadcast", dims_text(a), dims_text(b)));
   Dims result(a.begin(), a.end());
   for (size_t axis = 0; axis < b.size(); ++axis) {
     Dim& size = result[a.size() - b.size() + axis];
-    // Before opset 7, an attribute says which axes meet.
-    const bool is_fixed =
-        size.is_constant() && b[axis].is_constant() && !node_.find_attribute("axis");
-    if (is_fixed && size != b[axis] && size != 1 && b[axis] != 1)
-      cannot_run(text("{} and {} do not broadcast", dims_text(a), dims_text(b)));
     if (learning_ == Learning::Facts) facts_.require_broadcast(size, b[axis]);
     size = broadcast_of(size, b[axis]);
   }
   return result;
+}
+
+void Inference::check_parameter(size_t index, const Dims& shape) const {
+  const Value* parameter = node_.input(index);
+  if (parameter && parameter->shape && clash(shape, *parameter->shape))
+    cannot_run(text("'{}' of shape {} does not fit {}", parameter->name,
+                    dims_text(*parameter->shape), dims_text(shape)));
 }
 
 void Inference::require_at_most(const Dim& a, const Dim& b) const {

@@ -70,6 +70,8 @@ class Inference {
   /// The node fails unless the sizes are equal. Returns the simpler one.
   Dim equal(const Dim& a, const Dim& b) const;
   Dims broadcast(std::span<const Dim> a, std::span<const Dim> b) const;
+  /// Reports input `index` if it cannot broadcast against `shape`. Nothing is learned from it.
+  void check_parameter(size_t index, const Dims& shape) const;
   void require_at_most(const Dim& a, const Dim& b) const;
   void require_positive(const Dim& size) const;
   /// The node fails on every run.

@@ -207,6 +207,17 @@ TEST_CASE("the first node that cannot run is named", "[shape]") {
         "Gather: it reads position 2 of an axis of size 2");
   CHECK(fault("float[1,1,2] x, float[1,1,3] w", "y = Conv(x, w)") ==
         "Conv: an axis of its result would have size 0");
+  const char* image = "float[1,3,2,2] x, float[4] g, float[4,2] w";
+  for (const char* node :
+       {"y = MaxPool<kernel_shape=[5,5]>(x)", "y = BatchNormalization(x, g, g, g, g)",
+        "y = InstanceNormalization(x, g, g)", "y = GroupNormalization<num_groups=2>(x, g, g)",
+        "y = LayerNormalization(x, g)", "y = PRelu(x, g)", "y = Gemm<transA=1>(w, w, g)",
+        "p = Concat<axis=0>(i0, i2) y = Pad<mode=\"reflect\">(x, p, , m1)"}) {
+    CAPTURE(node);
+    CHECK(!fault(image, node).empty());
+  }
+  CHECK(fault(image, "y = MaxPool<kernel_shape=[3,3], strides=[2,2]>(x)").empty());
+  CHECK(fault(image, "y = LayerNormalization<axis=2>(x, g)").empty());
   CHECK(fault("float[3] x, float[4] z", "dead = Add(x, z) y = Relu(x)").empty());
   CHECK(fault("float[0,3] x, float[2,4] z", "y = Concat<axis=0>(x, z)").empty());
   CHECK(fault("float[3] x, float[4] z, bool c", R"(y = If(c) <

@@ -132,6 +132,12 @@ void unary(Inference& in) {
   if (in.elements(0)) in.out().elements = compute_elements(in.node(), in.shape(0));
 }
 
+void parametric_relu(Inference& in) {
+  same_shape(in);
+  // Before opset 7, the slope has one number for each channel.
+  if (in.node().opset() >= 7) in.check_parameter(1, in.shape(0));
+}
+
 void identity(Inference& in) {
   same_shape(in);
   if (const Dims* elements = in.elements(0)) in.out().elements = *elements;
@@ -201,6 +207,7 @@ constexpr ShapeRule kRules[] = {
     {"CastLike", cast, 1, has_type_of<1>},
     {"BitCast", same_shape, 1, cast_type},
     {"Clip", clip},
+    {"PRelu", parametric_relu},
     {"Dropout", dropout, 1, dropout_types},
     {"EyeLike", same_shape, 1, optional_type},
     {"DynamicQuantizeLinear", dynamic_quantize, 0},

@@ -171,6 +171,12 @@ void pad(Inference& in) {
   if (!pad) return;
   for (const int64_t axis : pad->axes) {
     const std::optional<Dims>& added = pad->amounts;
+    if (added && pad->mode == ops::Pad::Mode::Reflect && shape[axis].is_constant()) {
+      const auto widest = max_of((*added)[axis], (*added)[axis + in.rank(0)]).constant();
+      if (widest > 0 && widest >= shape[axis].offset())
+        in.cannot_run(
+            text("it reflects {} positions of an axis of size {}", *widest, shape[axis].offset()));
+    }
     shape[axis] =
         added ? shape[axis] + (*added)[axis] + (*added)[axis + in.rank(0)] : in.unknown(axis);
   }

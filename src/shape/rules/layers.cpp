@@ -8,12 +8,18 @@
 namespace onnx_opt {
 namespace {
 
-void batch_normalization(Inference& in) {
+void channel_normalization(Inference& in) {
   same_shape(in);
+  if (in.rank(0) >= 2 && in.has_shape(1) && in.rank(1) == 1) in.equal(in.dim(0, 1), in.dim(1, 0));
   for (size_t index = 1; index < in.node().outputs().size(); ++index) {
     in.out(index).dtype = in.dtype(3);
     if (in.has_shape(3)) in.out(index).shape = in.shape(3);
   }
+}
+
+void group_normalization(Inference& in) {
+  same_shape(in);
+  in.divide(in.dim(0, 1), in.node().int_attr("num_groups", 1));
 }
 
 void statistics_types(Inference& in) {
@@ -29,6 +35,9 @@ void layer_normalization(Inference& in) {
   same_shape(in);
   Dims statistics = in.shape(0);
   const int64_t axis = ops::read_normalized_axes(in.operands()).begin;
+  // Runtimes also take a scale that lists the numbers of several axes flat.
+  if (in.has_shape(1) && product(in.shape(1)) != product(std::span(statistics).subspan(axis)))
+    in.check_parameter(1, in.shape(0));
   std::fill(statistics.begin() + axis, statistics.end(), 1);
   in.out(1).shape = in.out(2).shape = statistics;
 }
@@ -51,6 +60,9 @@ void recurrent(Inference& in) {
   for (const size_t state : {5, 6}) {
     if (in.has_shape(state)) batch = in.equal(batch, in.dim(state, batch_first ? 0 : 1));
   }
+  // The quantized LSTM stores its weights transposed.
+  const int64_t input_axis = has_trait(node, Trait::Recurrent) ? 2 : 1;
+  if (in.has_shape(1)) in.equal(in.dim(0, 2), in.dim(1, input_axis));
   const Dim directions = node.string_attr("direction", "forward") == "bidirectional" ? 2 : 1;
   const Dim hidden =
       node.find_attribute("hidden_size") ? node.int_attr("hidden_size", 0) : in.dim(2, -1);
@@ -148,7 +160,8 @@ void packed_attention(Inference& in) {
 void float_types(Inference& in) { in.out(0).dtype = in.out(1).dtype = DType::Float; }
 
 constexpr ShapeRule kRules[] = {
-    {"BatchNormalization", batch_normalization},
+    {Trait::NormalizesChannels, channel_normalization},
+    {"GroupNormalization", group_normalization},
     {"LayerNormalization", layer_normalization, 1, statistics_types},
     {Trait::NormalizesRows, layer_normalization, 1, rms_types},
     {"com.microsoft.SkipLayerNormalization", skip_layer_normalization, 1, statistics_types},

@@ -59,6 +59,7 @@ void matmul(Inference& in) {
   const auto b = product.b ? product.b->shape : std::nullopt;
   if (a && b) {
     in.out().shape = product_shape(in, product.seen_a(*a), product.seen_b(*b));
+    if (product.addend) in.check_parameter(2, *in.out().shape);
   } else if (in.node().op.ends_with("Gemm")) {
     in.out().shape = {a ? product.seen_a(*a).at(0) : in.unknown(0),
                       b ? product.seen_b(*b).at(1) : in.unknown(1)};

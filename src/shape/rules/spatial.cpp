@@ -86,6 +86,11 @@ void pool(Inference& in) {
   Dims shape = in.shape(0);
   const size_t first = in.node().int_attr("channels_last", 0) != 0 ? 1 : 2;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
+    // Runtimes give a window that overhangs by less than its stride one position.
+    const auto room = travel(shape[axis + 2], window, axis).constant();
+    if (room && *room <= -window.strides[axis] && !window.pads_to_same())
+      in.cannot_run(
+          text("its window is larger than axis {} of {}", axis + 2, dims_text(in.shape(0))));
     const auto size = pooled_size(in.node(), shape[first + axis], window, axis);
     shape[first + axis] = size ? *size : in.unknown(first + axis);
   }

@@ -1,7 +1,5 @@
 #include "passes/branches.hpp"
 
-#include <algorithm>
-
 #include "ir/operands.hpp"
 #include "schema/inference.hpp"
 
@@ -33,9 +31,13 @@ Outcome inline_if(const Node& node, Patch& patch) {
 /// A node of `graph` that fails on the shapes that its inputs are proved to have.
 const Node* unfit_node(const Graph* graph) {
   if (!graph) return nullptr;
-  const std::vector<Node*> nodes = graph->nodes();
-  const auto found = std::ranges::find_if(nodes, [](const Node* n) { return rejects_shapes(*n); });
-  return found == nodes.end() ? nullptr : *found;
+  for (const Node* node : graph->nodes()) {
+    if (rejects_shapes(*node)) return node;
+    // A Scan runs its body at least once. An If or a Loop is for the rules below.
+    const Node* inner = node->is("Scan") ? unfit_node(node->graph_attr("body")) : nullptr;
+    if (inner) return inner;
+  }
+  return nullptr;
 }
 
 void assume_never_run(const Node& unfit, Patch& patch) {
@@ -53,6 +55,20 @@ Outcome drop_unfit_branch(const Node& node, Patch& patch) {
   return no_match();
 }
 
+/// What a loop collects of `port` in no trip. Open sizes are 0, as in ONNX Runtime.
+const Value* nothing_collected(const Port& port, Patch& patch) {
+  const DType type = port.dtype != DType::Undefined ? port.dtype : port.value->dtype;
+  if (!is_plain_number(type))
+    throw Declined(decline("scan-output", "'{}' has no known type", port.name));
+  Ints dims{0};
+  if (port.value->shape) {
+    for (const Dim& size : *port.value->shape) dims.push_back(size.constant().value_or(0));
+  } else if (port.axes) {
+    for (const DeclaredAxis& axis : *port.axes) dims.push_back(axis.size.value_or(0));
+  }
+  return patch.constant(Tensor::zeros(type, dims));
+}
+
 /// With no trip, the carried values stay what they were.
 Outcome drop_unfit_loop(const Node& loop, Patch& patch) {
   constexpr size_t kFirstCarried = 2;
@@ -63,8 +79,9 @@ Outcome drop_unfit_loop(const Node& loop, Patch& patch) {
   for (const Value* output : loop.outputs()) {
     if (!output || !output->is_used()) continue;
     const Value* initial = loop.input(kFirstCarried + output->output_index());
-    if (!initial) return decline("scan-output", "'{}' has no shape without a trip", output->name);
-    outcome = patch.replace(output, initial);
+    // The body returns its condition first.
+    const Port& port = loop.graph_attr("body")->outputs()[1 + output->output_index()];
+    outcome = patch.replace(output, initial ? initial : nothing_collected(port, patch));
   }
   return outcome;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <span>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -105,8 +107,48 @@ bool is_intermediate(const Value& value) {
   return reader && will_be_constant(reader->output(), kLookBack);
 }
 
-/// The results of the recipe's last node.
-std::vector<Tensor> compute(const Recipe& recipe, int64_t max_bytes) {
+template <class Predicate>
+bool holds_for_floats(std::span<const Tensor> tensors, Predicate predicate) {
+  for (const Tensor& tensor : tensors) {
+    if (!is_float(tensor.dtype()) || !is_plain_number(tensor.dtype())) continue;
+    for (int64_t index = 0; index < tensor.size(); ++index) {
+      if (!predicate(tensor.double_at(index))) return false;
+    }
+  }
+  return true;
+}
+
+/// Whether a runtime may differ from the executor in the last bit, as it does for Log or a sum.
+bool rounds_its_own_way(const Node& node, std::span<const Tensor> inputs,
+                        std::span<const Tensor> results) {
+  const Trait settled = Trait::WholeArithmetic | Trait::Scales | Trait::Clamps | Trait::Idempotent;
+  const Trait open = Trait::Elementwise | Trait::Reduces | Trait::Product | Trait::Convolves |
+                     Trait::Softmax | Trait::Pools | Trait::Resizes | Trait::NormalizesRows;
+  if (has_trait(node, settled) || node.is("Sqrt|Reciprocal")) return false;
+  if (!has_trait(node, open) && !node.is("Range|CumSum")) return false;
+  const auto is_whole = [](double number) { return number == std::round(number); };
+  return !holds_for_floats(results, is_whole) ||
+         (!node.is("Pow") && !holds_for_floats(inputs, is_whole));
+}
+
+/// Runtimes compute a chain of float16 nodes in float32, where it may come back into range.
+bool overflows_float16(const Node& node, std::span<const Tensor> inputs,
+                       std::span<const Tensor> results) {
+  const auto is_finite = [](double number) { return std::isfinite(number); };
+  return !results.empty() && results[0].dtype() == DType::Float16 &&
+         has_trait(node, Trait::Elementwise | Trait::Reduces | Trait::Product) &&
+         !has_trait(node, Trait::Casts) && !holds_for_floats(results, is_finite) &&
+         holds_for_floats(inputs, is_finite);
+}
+
+struct Computed {
+  /// Of the recipe's last node.
+  std::vector<Tensor> results;
+  bool is_as_in_any_runtime = true;
+};
+
+Computed compute(const Recipe& recipe, int64_t max_bytes) {
+  bool is_settled = true;
   std::unordered_map<const Node*, std::vector<Tensor>> results;
   const auto content = [&](const Value* value) {
     if (!value) return Tensor();
@@ -117,9 +159,15 @@ std::vector<Tensor> compute(const Recipe& recipe, int64_t max_bytes) {
     std::ranges::transform(node->inputs(), std::back_inserter(inputs), content);
     results[node] = evaluate(*node, inputs, node == recipe.back() ? max_bytes : kMaxWorkingBytes);
     results[node].resize(node->outputs().size());
+    if (!is_settled && jumps_at_threshold(*node))
+      throw Declined(
+          decline("feeds-rounding", "the runtime's last bit counts at '{}'", node->label()));
+    if (overflows_float16(*node, inputs, results[node]))
+      throw Declined(decline("not-representable", "'{}' overflows float16", node->label()));
+    is_settled = is_settled && !rounds_its_own_way(*node, inputs, results[node]);
     for (const Tensor& input : inputs) input.release_pages();
   }
-  return std::move(results[recipe.back()]);
+  return {std::move(results[recipe.back()]), is_settled};
 }
 
 /// A sixteenth of the budget at most. Rounding down to a power of two gives a second run, whose
@@ -146,16 +194,18 @@ Outcome fold(const Node& node, Patch& patch, int64_t max_growth, const ConstantS
   if (bytes_expected(node) > max_bytes)
     return decline("too-large", "the result would take {} bytes", bytes_expected(node));
 
-  std::vector<Tensor> results;
+  Computed computed;
   try {
-    results = compute(recipe, max_bytes);
+    computed = compute(recipe, max_bytes);
   } catch (const Error& error) {
     return decline("not-computed", "{}", error.what());
   }
+  // A rule that states new weights has answered for their rounding.
+  if (computed.is_as_in_any_runtime || patch.root_is_new()) patch.keeps_bits();
   Outcome outcome;
   for (const Value* output : node.outputs()) {
     if (!output || !output->is_used()) continue;
-    Tensor& result = results[output->output_index()];
+    Tensor& result = computed.results[output->output_index()];
     if (!result) return decline("not-computed", "'{}' is no tensor", output->name);
     if (store && !result.is_mapped() && !is_intermediate(*output)) result = store(result);
     outcome = patch.replace(output, patch.constant(std::move(result)));
@@ -173,7 +223,7 @@ Rule fold_constants(int64_t max_growth_bytes, ConstantStore store) {
   return {"fold-constants",
           "Computes nodes that read only constants, unless the model would grow or "
           "weights would lose their quantization",
-          any_op(), rewrite, kExact};
+          any_op(), rewrite, kRegroups};
 }
 
 }  // namespace onnx_opt

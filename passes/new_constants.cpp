@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
+#include <ranges>
 #include <unordered_map>
 
 #include "exec/evaluate.hpp"
@@ -37,19 +39,21 @@ bool is_bias(const Value* value, std::span<const Node* const> nodes) {
   });
 }
 
-/// Digits that an element loses to underflow matter only if its whole row or column is as small:
-/// otherwise they are less than what rounding takes from its neighbours. A bias is one row.
+/// Digits that an element loses to underflow matter only if a whole slice through it is as small:
+/// otherwise they are less than what rounding takes from its neighbours. A bias is one slice.
 bool survives(const Tensor& exact, DType type, bool is_bias) {
-  if (exact.size() == 0) return true;
-  const bool is_one_row = is_bias || exact.rank() == 0;
-  const int64_t rows = is_one_row ? 1 : exact.dim(0);
-  const int64_t columns = is_one_row ? 1 : exact.dim(-1);
-  std::vector<double> peaks(rows + columns);
+  const Ints dims = is_bias || exact.rank() == 0 ? Ints{1} : exact.dims();
+  std::vector<double> peaks(std::reduce(dims.begin(), dims.end()));
   for (int64_t index = 0; index < exact.size(); ++index) {
     const double size = std::abs(exact.double_at(index));
     if (!std::isfinite(size)) continue;
-    for (const int64_t line : {index / (exact.size() / rows), rows + index % columns})
-      peaks[line] = std::max(peaks[line], size);
+    int64_t rest = index, first_of_axis = 0;
+    for (const int64_t length : dims | std::views::reverse) {
+      double& peak = peaks[first_of_axis + rest % length];
+      peak = std::max(peak, size);
+      rest /= length;
+      first_of_axis += length;
+    }
   }
   return std::ranges::all_of(peaks, [&](double peak) {
     return peak == 0 || (peak >= smallest_normal(type) && peak <= largest(type));

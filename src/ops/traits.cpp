@@ -27,10 +27,11 @@ struct Row {
 // the rules and the verifier need.
 constexpr Row kTable[] = {
     {"Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Exp Gelu HardSigmoid HardSwish "
-     "LeakyRelu Log Mish PRelu Reciprocal Selu Shrink Sigmoid Sin Sinh Softplus Softsign Sqrt "
-     "Swish Tan ThresholdedRelu com.microsoft.Gelu com.microsoft.QuickGelu",
+     "LeakyRelu Log Mish PRelu Reciprocal Selu Sigmoid Sin Sinh Softplus Softsign Sqrt "
+     "Swish Tan com.microsoft.Gelu com.microsoft.QuickGelu",
      kUnary},
     {"Tanh", kUnary | AdjustsScores},
+    {"Shrink ThresholdedRelu", kUnary | Jumps},
     {"Abs", kUnary | Idempotent},
     {"Ceil Floor Round Sign", kUnary | Idempotent | Jumps},
     {"Relu", kUnary | Idempotent | Clamps},

@@ -61,8 +61,14 @@ def test_float16_weights_do_not_leave_their_range(optimize, tmp_path, weight, ga
                        else_branch = b () => (float[?,?,?] q) { q = Relu(rows) }>""",
         """y = Loop("", go, rows) <body = b (int64 i, bool c, float[?,?,?] v)
                 => (bool on, float[?,?,?] p) { on = Not(c)  p = MatMul(rows, w) }>""",
+        """y = If(go) <else_branch = b () => (float[?,?,?] q) { q = Relu(rows) },
+            then_branch = a () => (float[?,?,?] p) { p = Scan(rows) <num_scan_inputs = 1,
+                body = s (float[?,?] row) => (float[?,?] m) { m = MatMul(row, w) }> }>""",
+        """all = Loop("", go) <body = b (int64 i, bool c) => (bool on, float[?,?,?] p) {
+                on = Not(c)  p = MatMul(rows, w) }>
+            sum = ReduceSum<keepdims = 0>(all)  y = Add(rows, sum)""",
     ],
-    ids=["If", "Loop"],
+    ids=["If", "Loop", "Scan in If", "collecting Loop"],
 )
 def test_a_subgraph_that_never_runs_still_loads(optimize, tmp_path, unfit):
     original = save(
@@ -76,6 +82,60 @@ def test_a_subgraph_that_never_runs_still_loads(optimize, tmp_path, unfit):
     output = optimize(original, "--no-verify").model
     feed = {"x": whole_numbers(2, 12), "go": np.array(False)}
     check_results(original, output, [feed], AS_DEPLOYED)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "l = Log(powers)  q = Div(l, ln2)  k = Floor(q)",
+        "r = Range(zero, twenty, tenth)  m = Mul(r, ten)  k = Floor(m)",
+        "h = Cast<to=10>(large)  s = Mul(h, h)  q = Div(s, h)  k = Cast<to=1>(q)",
+    ],
+)
+def test_folding_leaves_to_the_runtime_what_it_computes_otherwise(optimize, tmp_path, nodes):
+    original = save(
+        tmp_path,
+        """g (float[1] x) => (float[?] y) <float ln2 = {0.6931472}, float zero = {0},
+            float twenty = {20}, float tenth = {0.1}, float ten = {10}, float large = {300}> {"""
+        + nodes
+        + "  y = Add(x, k) }",
+        powers=2 ** np.arange(100, dtype=np.float32),
+    )
+    check_results(original, optimize(original).model, [{"x": np.zeros(1, np.float32)}])
+
+
+@pytest.mark.parametrize("step", ["ThresholdedRelu<alpha = 0.7>(s)", "Shrink<lambd = 0.7>(s)"])
+def test_a_scale_stays_before_a_threshold(optimize, tmp_path, step):
+    original = save(
+        tmp_path,
+        f"""g (float[64,8] x) => (float[64,32] y) <float tenth = {{0.1}}> {{
+            h = MatMul(x, w)  s = Mul(h, tenth)  y = {step} }}""",
+        w=whole_numbers(8, 32),
+    )
+    check_results(original, optimize(original).model, [{"x": whole_numbers(64, 8)}])
+
+
+def test_fractions_for_each_channel_are_no_trained_weights(optimize, tmp_path):
+    original = save(
+        tmp_path,
+        """g (float[n,8] x) => (int64[n,1] y) {
+            h = Gemm(x, w)  s = Mul(h, fractions)  y = ArgMax<axis = 1>(s) }""",
+        w=whole_numbers(8, 12),
+        fractions=1 / np.arange(3, 15, dtype=np.float32),
+    )
+    assert count_ops(optimize(original).model)["Mul"] == 1
+
+
+def test_one_small_input_channel_keeps_a_float16_scale_out(optimize, tmp_path):
+    w = np.ones((4, 2, 3, 3), np.float16)
+    w[:, 1] = 3e-4
+    original = save(
+        tmp_path,
+        "g (float16[1,2,3,3] x) => (float16[1,4,1,1] y) { c = Conv(x, w)  y = Mul(c, s) }",
+        w=w,
+        s=np.array(5e-4, np.float16),
+    )
+    assert count_ops(optimize(original).model)["Mul"] == 1
 
 
 def test_each_reader_keeps_its_quantization_pair(optimize, tmp_path):

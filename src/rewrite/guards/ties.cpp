@@ -54,16 +54,16 @@ bool scatters(const Node& node) {
   return is_weight(node.input(0)) || is_weight(node.input(1));
 }
 
-/// Whether trained numbers, or a node that scatters, went into `value` not long before.
+/// Whether an embedding, or a node that scatters, went into `value` not long before.
 bool is_scattered(const Value* value) {
   constexpr size_t kMaxAncestors = 256;
   Inputs ancestors{value};
   std::unordered_set<const Value*> seen;
   for (size_t next = 0; next < std::min(ancestors.size(), kMaxAncestors); ++next) {
-    if (is_trained(ancestors[next])) return true;
     const Node* node = ancestors[next]->producer();
     if (!node || jumps_at_threshold(*node)) continue;
     if (scatters(*node) || has_trait(*node, Trait::Softmax)) return true;
+    if (has_trait(*node, Trait::Gathers) && is_trained(node->input(0))) return true;
     for (const Value* input : node->inputs()) {
       if (may_be_float(input) && seen.insert(input).second) ancestors.push_back(input);
     }

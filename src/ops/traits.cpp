@@ -162,6 +162,10 @@ std::string operators_with(Trait traits, Trait except) {
 
 bool jumps_at_threshold(const Node& node, size_t index) {
   if (has_trait(node, Resizes)) return index > 0;
+  if (node.is("NonZero|Unique")) return true;
+  if (node.is("OneHot")) return index < 2;
+  if (node.is("GridSample")) return index == 1 && node.string_attr("mode", "") == "nearest";
+  if (node.is("MaxPool")) return node.output(1) && node.output(1)->is_used();
   if (!has_trait(node, Casts)) return has_trait(node, Jumps);
   const DType to =
       node.input(1) ? node.input(1)->dtype : static_cast<DType>(node.int_attr("to", 0));

@@ -118,7 +118,8 @@ TEST_CASE("rules that undo each other are stopped", "[pipeline]") {
                      return p.replace(m.root(), p.copy_of(m.root(), {m.root().input(0)}));
                    }};
   const Journal journal = run_pipeline(model, {.extra_rules = {again}});
-  CHECK(std::ranges::count(journal.remarks, "the rules did not reach a fixed point") == 1);
+  REQUIRE(journal.remarks.size() == 1);
+  CHECK(journal.remarks[0].starts_with("the rules did not reach a fixed point: "));
 }
 
 }  // namespace

@@ -53,6 +53,7 @@ TEST_CASE("regrouping stays away from values that reach a jump", "[guards]") {
       "y = Floor(s)", "i = Cast<to=7>(s)  y = Cast<to=1>(i)",
       "b = Greater(s, one)  y = Where(b, x, one)", "i = ArgMax(s)  y = Cast<to=1>(i)",
       "q = QuantizeLinear(s, one)  y = DequantizeLinear(q, one)",
+      "i = NonZero(s)  y = Cast<to=1>(i)", "y = Unique(s)",
       "l = Log(s)  r = ReduceSum(l)  y = Round(r)", "m = MatMul(s, tenths)  y = Ceil(m)",
       R"(y = If(c) <then_branch = a () => (float[] f) { f = Floor(s) },
                     else_branch = b () => (float[] e) { e = Exp(x) }>)",
@@ -80,6 +81,13 @@ TEST_CASE("ties are not plausible across trained weights", "[guards]") {
   const std::string quantized = "q = QuantizeLinear(s, one)  y = DequantizeLinear(q, one)";
   CHECK(tie_refusal(trained + "i = ArgMax(s)  y = Cast<to=1>(i)").empty());
   CHECK(tie_refusal(trained + quantized, {.is_fusion = true}).empty());
+  for (const char* layer :
+       {"p = QuantizeLinear(x, one)  d = DequantizeLinear(p, one)  ",
+        "p = QuantizeLinear(x, one)  w = QuantizeLinear(w_, one)  m = MatMulInteger(p, w)  "
+        "d = Cast<to=1>(m)  "}) {
+    CHECK(
+        tie_refusal(text("{} s = Softsign(d)  {}", layer, quantized), {.is_fusion = true}).empty());
+  }
   CHECK(tie_refusal(trained + quantized) == "feeds-rounding");
 }
 

@@ -54,7 +54,8 @@ bool scatters(const Node& node) {
   return is_weight(node.input(0)) || is_weight(node.input(1));
 }
 
-/// Whether an embedding, or a node that scatters, went into `value` not long before.
+/// Whether an embedding, a quantized layer or a node that scatters, went into `value` not long
+/// before.
 bool is_scattered(const Value* value) {
   constexpr size_t kMaxAncestors = 256;
   Inputs ancestors{value};
@@ -62,9 +63,10 @@ bool is_scattered(const Value* value) {
   for (size_t next = 0; next < std::min(ancestors.size(), kMaxAncestors); ++next) {
     const Node* node = ancestors[next]->producer();
     if (!node || jumps_at_threshold(*node)) continue;
-    if (scatters(*node) || has_trait(*node, Trait::Softmax)) return true;
+    if (scatters(*node) || has_trait(*node, Trait::Softmax | Trait::Dequantizes)) return true;
     if (has_trait(*node, Trait::Gathers) && is_trained(node->input(0))) return true;
     for (const Value* input : node->inputs()) {
+      if (produced_by(input, Trait::ReadsQuantized)) return true;
       if (may_be_float(input) && seen.insert(input).second) ancestors.push_back(input);
     }
   }

@@ -17,7 +17,9 @@ constexpr std::string_view kProducts = "MatMul|com.microsoft.FusedMatMul";
 /// Takes a Transpose of the last two axes, or a scale, off an operand. Says whether there was one.
 bool absorb(Patch& patch, const Value*& operand, bool& transposed, double& scale) {
   const Node* transpose = produced_by(operand, "Transpose");
-  if (transpose && permutation_of(*transpose) == swap_last_two(operand->rank())) {
+  // The runtime transposes a weight once, on loading, and is then faster than with the attribute.
+  if (transpose && !transpose->input(0)->constant &&
+      permutation_of(*transpose) == swap_last_two(operand->rank())) {
     operand = transpose->input(0);
     transposed = !transposed;
     return true;

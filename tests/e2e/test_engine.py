@@ -176,6 +176,7 @@ def test_a_tied_embedding_is_stored_once(optimize, tmp_path, flags, change, copi
     )
     output = optimize(original, *flags).model
     assert output.stat().st_size // table.nbytes == copies
+    assert count_ops(output)["MatMul"] == 1
     check_results(original, output, [{"ids": np.array([[0, 699, 5]])}], AS_DEPLOYED)
 
 

@@ -40,7 +40,7 @@ const Value* emit_any(Patch& patch, const Value* ones, int64_t axis) {
 /// Works out at run time which positions are kept, as 1 or 0.
 class KeptPositions {
  public:
-  KeptPositions(Patch& patch, Dims shape) : patch_(patch), shape_(std::move(shape)) {}
+  KeptPositions(Patch& patch, Dim length) : patch_(patch), length_(std::move(length)) {}
 
   void add(const Demand& demand) {
     if (demand.kind == Range) {
@@ -55,12 +55,17 @@ class KeptPositions {
     join(read_, emit_any(patch_, ones, demand.axis));
   }
 
-  /// [batch, length]
-  const Value* finish() {
+  /// With the first two sizes of `rows`. They come from its data, since a mask that is declared
+  /// with the same batch may be fed with a batch of 1.
+  const Value* finish(const Value* rows) {
+    const Value* column =
+        patch_.add("Gather", {rows, patch_.scalar(DType::Int64, 0)}, {{"axis", int64_t{2}}});
+    column = emit_cast(patch_, column, DType::Float);
+    join(read_, emit_ones_where(patch_, patch_.add("Less", {column, column})));
     // Every sequence keeps a row, so that there is always one to copy.
     if (!reads_a_key_) join(read_, emit_before(1));
     if (blind_) join(read_, emit_maximum(patch_, patch_.add("Mul", {blind_, read_}), 1));
-    return read_->shape == shape_ ? read_ : emit_expand(patch_, read_, shape_);
+    return read_;
   }
 
  private:
@@ -69,7 +74,7 @@ class KeptPositions {
   }
 
   const Value* emit_before(const Dim& bound) {
-    const Value* positions = emit_positions(patch_, 0, shape_[1]);
+    const Value* positions = emit_positions(patch_, 0, length_);
     return emit_ones_where(patch_, patch_.add("Less", {positions, emit_size(patch_, bound)}));
   }
 
@@ -90,7 +95,7 @@ class KeptPositions {
   }
 
   Patch& patch_;
-  Dims shape_;
+  Dim length_;
   const Value* read_ = nullptr;
   /// The queries whose keys are all hidden. Such a query weighs them all, so if it is kept, its
   /// whole sequence is. Under a causal or a local mask most padding is of this kind.
@@ -169,12 +174,12 @@ class Packer {
   Packer(Patch& patch, const Value* is_kept) : patch_(patch) {
     places_ =
         emit_unsqueeze(patch, emit_transpose(patch, patch.add("NonZero", {is_kept}), {1, 0}), {0});
-    const Value* flat =
-        patch.add("Reshape", {emit_cast(patch, is_kept, DType::Int64), patch.ints({-1})});
-    const Value* counts = patch.add("CumSum", {flat, patch.scalar(DType::Int64, 0)});
+    const auto number = [&](double value) { return patch.scalar(DType::Int64, value); };
+    const Value* within = patch.add("CumSum", {emit_cast(patch, is_kept, DType::Int64), number(1)});
+    const Value* before = patch.add("CumSum", {emit_maximum(patch, within, 1), number(0)},
+                                    {{"exclusive", int64_t{1}}});
     // Padding before the first kept row gets -1, which is the last.
-    const Value* slots = patch.add("Sub", {counts, patch.scalar(DType::Int64, 1)});
-    slots_ = emit_regrouped(patch, slots, is_kept->shape.value());
+    slots_ = patch.add("Add", {within, patch.add("Sub", {before, number(1)})});
   }
 
   const Node& rebuild(const Node& node, bool is_packed) {
@@ -221,7 +226,7 @@ bool is_first_reader(const Node& node, const Value& mask) {
 }
 
 Outcome skip_padded_rows(const Node& softmax, Patch& patch) {
-  const auto keys = patch.opset() >= 11 && patch.target().prefers("packed-rows")
+  const auto keys = patch.opset() >= 12 && patch.target().prefers("packed-rows")
                         ? key_mask_of(softmax)
                         : std::nullopt;
   if (!keys || !is_first_reader(*softmax.input(0)->producer(), *keys->mask)) return no_match();
@@ -230,9 +235,9 @@ Outcome skip_padded_rows(const Node& softmax, Patch& patch) {
   const Plan plan = plan_packing(softmax.graph(), analysis);
   if (plan.packed.empty()) return no_match();
 
-  KeptPositions kept(patch, positions);
+  KeptPositions kept(patch, positions[1]);
   for (const Demand& demand : plan.demands) kept.add(demand);
-  Packer packer(patch, kept.finish());
+  Packer packer(patch, kept.finish(plan.nodes.front()->input(0)));
 
   Outcome outcome;
   for (const Node* node : plan.nodes) {

@@ -1,8 +1,9 @@
 """Rewrites of convolutions and padded batches, held to ONNX Runtime's reading of the operators."""
 
 import numpy as np
+import onnxruntime as ort
 import pytest
-from oracle import AS_DEPLOYED, AS_WRITTEN, check_results, count_ops
+from oracle import AS_DEPLOYED, AS_WRITTEN, check_results, count_ops, mismatch
 from test_rewrites import random_feed, write_model
 
 STFT = """(float[n,t,1] x, float[20] w_) => (float[n,?,11,2] y) <int64 hop = {5}> {
@@ -104,3 +105,11 @@ def test_padded_rows_are_left_out_under_any_mask(optimize, tmp_path, head, axes)
     ]
     for level in (AS_WRITTEN, AS_DEPLOYED):
         check_results(original, result.model, feeds, level)
+
+    one_mask = feeds[0] | {"attention_mask": np.array([[1, 0, 1, 0]])}
+    packed = optimize(original, "--no-verify", "--skip", "attention").model
+    # This feed breaks the declared sizes, by which the runtime would share buffers.
+    options = ort.SessionOptions()
+    options.enable_mem_reuse = False
+    want, got = (ort.InferenceSession(m, options).run(None, one_mask) for m in (original, packed))
+    assert mismatch(want, got) is None

@@ -66,7 +66,7 @@ def layers(tmp_path):
 
 
 @pytest.mark.parametrize(("precision", "size"), [("float16", 0.55), ("int8", 0.35), ("int4", 0.25)])
-@pytest.mark.parametrize("target", ["onnxruntime", "onnx"])
+@pytest.mark.parametrize("target", ["onnxruntime", "onnxruntime-cpu", "onnx"])
 def test_keeps_the_budget_and_shrinks(optimize, layers, precision, size, target):
     result = optimize(layers, "--precision", precision, "--target", target)
     report = result.report["precision"]

@@ -197,7 +197,7 @@ Attention describe(SoftmaxBlock block) {
   const Outcome unproved =
       decline("batch-unproved",
               "the batch axes of queries, keys and values may or may not broadcast")
-          .advise("give axes of equal size the same name in the model's inputs");
+          .advise(naming_advice({scores.node->output(), context.node->output()}));
   if (scores.node->output()->rank() == 3 && !broadcasts_provably()) throw Declined(unproved);
   read_sizes(a);
   for (Operand* operand : {&a.query, &a.key, &a.value}) split_batch_and_heads(a, *operand);

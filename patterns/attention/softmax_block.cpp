@@ -1,10 +1,14 @@
 #include "patterns/attention/softmax_block.hpp"
 
 #include <algorithm>
+#include <set>
+#include <string>
 
+#include "ir/dim_terms.hpp"
 #include "patterns/analysis/interval.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "rewrite/outcome.hpp"
+#include "shape/symbols.hpp"
 #include "shape/view.hpp"
 
 namespace onnx_opt::attention {
@@ -90,10 +94,13 @@ void check_path(std::span<const Value* const> path, const Node& softmax) {
     if (&value->graph() != &softmax.graph())
       throw Declined(decline("other-graph", "'{}' is computed in another graph", value->name)
                          .advise("keep both products inside the branch or the loop"));
-    if (value != path.back() && !value->only_reader())
+    if (value == path.back() || value->only_reader()) continue;
+    if (!value->is_output())
       throw Declined(
-          decline("read-elsewhere", "'{}' is also read outside the block", value->name)
-              .advise("export the model without its attention weights or scores as outputs"));
+          decline("read-elsewhere", "other nodes of the model read '{}' too", value->name));
+    throw Declined(
+        decline("read-elsewhere", "'{}' is also an output", value->name)
+            .advise("export the model without its attention weights or scores as outputs"));
   }
 }
 
@@ -204,12 +211,41 @@ void read_probabilities(SoftmaxBlock& block, std::span<const Value* const> path,
                            context.node->label()));
 }
 
+/// As the user knows it; empty if `size` is not that of an input's axis.
+std::string input_axis_name(const Graph& main, const Dim& size) {
+  for (const Port& input : main.inputs()) {
+    if (!input.axes || input.value->rank() != std::ssize(*input.axes)) continue;
+    for (int64_t axis = 0; axis < input.value->rank(); ++axis) {
+      if (input.value->dim(axis) != size) continue;
+      const std::string& name = (*input.axes)[axis].name;
+      return is_axis_name(name) ? text("'{}'", name) : text("{}[{}]", input.name, axis);
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
+std::string naming_advice(std::initializer_list<const Value*> values) {
+  const Graph* main = &(*values.begin())->graph();
+  while (main->owner()) main = &main->owner()->graph();
+  for (const Value* value : values) {
+    for (const Dim& size : value->shape.value_or(Dims{})) {
+      std::set<std::string> names;
+      for (const Dim& part : broadcast_operands(size)) names.insert(input_axis_name(*main, part));
+      names.erase("");
+      if (names.size() < 2) continue;
+      return text("if the input axes {} and {} are always equal, give them one name",
+                  *names.begin(), *names.rbegin());
+    }
+  }
+  return "";
+}
+
 Outcome widened(const Value& scores) {
-  return decline("mask-widens-scores", "'{}' may broadcast the scores to {}",
-                 scores.producer()->label(), dims_text(*scores.shape))
-      .advise("give axes of equal size the same name in the model's inputs");
+  return decline("mask-widens-scores", "'{}' may broadcast the scores to a larger shape",
+                 scores.producer()->label())
+      .advise(naming_advice({&scores}));
 }
 
 std::optional<SoftmaxBlock> find_softmax_block(const Node& softmax) {

@@ -52,6 +52,8 @@ struct SoftmaxBlock {
 
 /// Declines because a mask may have made `scores` larger than the product's result.
 Outcome widened(const Value& scores);
+/// Which input axes to name alike, if two of different names are broadcast in these values' shapes.
+std::string naming_advice(std::initializer_list<const Value*> values);
 
 /// Absent unless `softmax` stands between two products. Throws Declined if more is done there than
 /// these steps can say.

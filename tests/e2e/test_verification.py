@@ -122,3 +122,17 @@ def test_fusions_in_both_branches_of_an_if_are_measured(optimize, tmp_path):
 
     assert len(fused) == 2
     assert page.read_text().count("kernel time ") == page.read_text().count("· error ") == 2
+
+
+@pytest.mark.parametrize(("mask_rows", "named"), [("rows", True), ("S", False)])
+def test_only_axes_that_are_named_apart_are_to_be_named_alike(optimize, tmp_path, mask_rows, named):
+    source = f"""(float[1,2,S,4] q, float[1,2,4,T] k, float[1,2,T,4] v, float[1,1,{mask_rows},T] m,
+        float[1,2,T,4] u) => (float[?,?,?,?] y, float[?,?,?,?] z) {{
+        s = MatMul(q, k)  b = Add(s, m)  p = Softmax(b)  y = MatMul(p, v)
+        s2 = MatMul(q, k)  n = Neg(s2)  p2 = Softmax(n)  c = MatMul(p2, u)  r = ReduceMax(p2)
+        z = Add(c, r) }}"""
+    printed = optimize(save(tmp_path / "hints.onnx", source), "--explain").stdout
+
+    assert ("axes 'S' and 'rows' are always equal" in " ".join(printed.split())) == named
+    assert "read-elsewhere" in printed
+    assert "export the model without" not in printed

@@ -27,6 +27,7 @@
 #include "report/numbers.hpp"
 #include "schema/operators.hpp"
 #include "shape/analysis.hpp"
+#include "verify/branches.hpp"
 
 namespace onnx_opt {
 namespace {
@@ -177,6 +178,7 @@ class Optimization {
         .runtime = runtime_.get(),
         .threads = options_.threads,
         .progress = options_.progress};
+    name_results_apart(original_);
     if (changes_inputs(options_)) require_runnable_shapes(original_);
     if (original_.opset() > newest_opset()) {
       result_.warnings.push_back(

@@ -6,12 +6,14 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "report/fusion_counts.hpp"
 #include "report/numbers.hpp"
 
 namespace onnx_opt {
 namespace {
 
 constexpr size_t kMaxListed = 8;
+constexpr size_t kMaxListedSizes = 5;
 constexpr size_t kContextLines = 3;
 constexpr size_t kShortestFold = 4;
 constexpr size_t kMaxShownOutputs = 16;
@@ -76,6 +78,11 @@ void add_trials(std::vector<Fact>& facts, const Verification& verification) {
   for (const auto& [sizes, count] : groups) {
     items.push_back(count == 1 ? sizes : text("{}, {} sets of values", sizes, count));
   }
+  if (items.size() > kMaxListedSizes) {
+    const size_t rest = items.size() - kMaxListedSizes + 1;
+    items.resize(kMaxListedSizes);
+    items.back() = text("and {} more", rest);
+  }
   add_list(facts, "Inputs", items);
   std::vector<std::string> pinned;
   for (const PinnedAxis& axis : verification.pinned_axes) {
@@ -114,12 +121,19 @@ void add_sizes(std::vector<Fact>& facts, const ModelSummary& before, const Model
   }
 }
 
+std::string kinds_text(const FusionCounts::ByKind& counts) {
+  std::vector<std::string> parts;
+  for (const auto& [kind, count] : counts) parts.push_back(text("{} {}", count_text(count), kind));
+  return parts.empty() ? "nothing" : join(parts, ", ");
+}
+
 void add_fusions(std::vector<Fact>& facts, const Journal& journal) {
-  std::vector<std::string> fusions;
-  for (const auto& [kind, count] : count_kinds(journal, /*fusions_only=*/true)) {
-    fusions.push_back(text("{} {}", count_text(count), kind));
+  const FusionCounts counts = count_fusions(journal);
+  facts.push_back({"Fused", kinds_text(counts.fused)});
+  if (!counts.respelled.empty()) {
+    facts.push_back(
+        {"Respelled", kinds_text(counts.respelled) + ", for ONNX Runtime to fuse on loading"});
   }
-  facts.push_back({"Fused", fusions.empty() ? "nothing" : join(fusions, ", ")});
   const auto [fused, unfused] = count_attention(journal);
   if (fused + unfused == 0) return;
   if (leaves_attention_to_engine(journal)) {
@@ -319,18 +333,6 @@ std::vector<OperatorChange> operator_changes(const OptimizeResult& result) {
     return std::pair(std::abs(change.after - change.before), change.after);
   });
   return changes;
-}
-
-std::vector<std::pair<std::string, int64_t>> count_kinds(const Journal& journal,
-                                                         bool fusions_only) {
-  std::vector<std::pair<std::string, int64_t>> counts;
-  for (const AppliedRewrite& rewrite : journal.applied) {
-    if (fusions_only && !rewrite.is_fusion) continue;
-    const auto found =
-        std::ranges::find(counts, rewrite.kind, &decltype(counts)::value_type::first);
-    ++(found == counts.end() ? counts.emplace_back(rewrite.kind, 0) : *found).second;
-  }
-  return counts;
 }
 
 std::string NearMiss::places() const {

@@ -34,9 +34,6 @@ struct OperatorChange {
 /// Every operator, those whose count changed most first.
 std::vector<OperatorChange> operator_changes(const OptimizeResult& result);
 
-/// How often each kind of rewrite was made, in the order in which each first was.
-std::vector<std::pair<std::string, int64_t>> count_kinds(const Journal& journal, bool fusions_only);
-
 /// Fusions that one condition stopped, as it does in every layer of a model.
 struct NearMiss {
   const MissedRewrite* first = nullptr;

@@ -3,6 +3,7 @@
 #include "report/digest.hpp"
 #include "report/escape.hpp"
 #include "report/formats.hpp"
+#include "report/fusion_counts.hpp"
 #include "report/views.hpp"
 
 namespace onnx_opt {
@@ -251,7 +252,9 @@ std::string json_report(const OptimizeResult& result) {
   json["opset_after"] = result.after.opset;
   json["operators_before"] = counts_json(result.before.operators);
   json["operators_after"] = counts_json(result.after.operators);
-  json["fused"] = counts_json(count_kinds(result.journal, /*fusions_only=*/true));
+  const FusionCounts fusions = count_fusions(result.journal);
+  json["fused"] = counts_json(fusions.fused);
+  json["respelled"] = counts_json(fusions.respelled);
   const AttentionCount attention = count_attention(result.journal);
   json["attention"]["fused"] = attention.fused;
   json["attention"]["unfused"] = attention.unfused;

@@ -117,6 +117,26 @@ std::optional<std::string> BranchCoverage::remark() const {
               others > 0 ? text(", nor one branch of {} more", others) : "");
 }
 
+void name_results_apart(Model& model) {
+  std::unordered_set<std::string> taken;
+  std::vector<Graph*> graphs = {&model.graph()};
+  for (size_t next = 0; next < graphs.size(); ++next) {
+    Graph& graph = *graphs[next];
+    std::unordered_set<const Value*> renamed;
+    for (const Node* node : graph.nodes()) {
+      for (Value* result : node->outputs()) {
+        if (!result || taken.insert(result->name).second || !graph.owner()) continue;
+        result->name = model.scope().fresh_name(result->name);
+        renamed.insert(result);
+      }
+      for (Graph* subgraph : node->subgraphs()) graphs.push_back(subgraph);
+    }
+    for (Port& output : graph.outputs()) {
+      if (renamed.contains(output.value)) output.name = output.value->name;
+    }
+  }
+}
+
 Model with_branches_inlined(const Model& model, const NamedTensors& feeds,
                             const VerifyOptions& options, std::string_view label) {
   BranchCoverage coverage(model);

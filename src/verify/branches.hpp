@@ -39,6 +39,10 @@ class BranchCoverage {
   size_t taken_ = 0;
 };
 
+/// The branches of a merged decoder use the same names. This gives each result its own, under which
+/// a rewriting of the model will have it too.
+void name_results_apart(Model& model);
+
 /// A copy of `model` with the nodes of the branch that `feeds` take in place of each If, so that
 /// they are steps of their own. The Ifs stay if the executor cannot tell the way.
 /// `label` goes into the new names of results whose names clash.

@@ -128,3 +128,14 @@ def test_a_terminal_gets_colour_unless_no_color_is_set(program, tmp_path, no_col
     os.close(terminal)
 
     assert (b"\x1b[" in output) == coloured
+
+
+def test_a_normalization_that_stays_spelled_out_is_not_counted_as_fused(optimize, tmp_path):
+    source = """<ir_version: 8, opset_import: ["": 17]> g (float[B,8] x) => (float[B,8] y)
+        <float e = {0.01}> { q = Mul(x, x)  m = ReduceMean<axes=[-1]>(q)  w = Add(m, e)
+        r = Sqrt(w)  i = Reciprocal(r)  y = Mul(x, i) }"""
+    onnx.save(onnx.parser.parse_model(source), tmp_path / "norm.onnx")
+    result = optimize(tmp_path / "norm.onnx")
+
+    assert (result.report["fused"], result.report["respelled"]) == ({}, {"rms-norm": 1})
+    assert "Respelled  1 rms-norm" in result.stdout

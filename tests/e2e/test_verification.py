@@ -116,7 +116,7 @@ def test_fusions_in_both_branches_of_an_if_are_measured(optimize, tmp_path):
         y = If(go) <
           then_branch = a () => (float[B,8] g) {
             d = Div(x, root) e = Erf(d) s = Add(e, one) m = Mul(x, s) g = Mul(m, half) },
-          else_branch = b () => (float[B,8] w) { t = Sigmoid(x) w = Mul(x, t) }> }"""
+          else_branch = b () => (float[B,8] g) { s = Sigmoid(x) g = Mul(x, s) }> }"""
     page = tmp_path / "report.html"
     fused = optimize(save(tmp_path / "branches.onnx", source), "--report", page).report["fused"]
 

@@ -32,16 +32,19 @@ Tensor jittered(const Tensor& tensor, double share, std::mt19937_64& random) {
   return Tensor::from_doubles(tensor.dtype(), tensor.dims(), numbers);
 }
 
-double root_mean_square_difference(const Tensor& a, const Tensor& b) {
+/// The length of the difference over that of `a`.
+double relative_distance(const Tensor& a, const Tensor& b) {
   if (a.dims() != b.dims() || !is_float(a.dtype()) || !is_readable(a.dtype())) return 0;
+  double differences = 0;
   double squares = 0;
   for (int64_t index = 0; index < a.size(); ++index) {
-    const double difference = a.double_at(index) - b.double_at(index);
-    if (is_ordinary(a.double_at(index)) && is_ordinary(difference)) {
-      squares += difference * difference;
-    }
+    const double number = a.double_at(index);
+    const double difference = number - b.double_at(index);
+    if (!is_ordinary(number) || !is_ordinary(difference)) continue;
+    differences += difference * difference;
+    squares += number * number;
   }
-  return std::sqrt(squares / static_cast<double>(std::max<int64_t>(a.size(), 1)));
+  return squares > 0 ? std::sqrt(differences / squares) : 0;
 }
 
 }  // namespace
@@ -66,7 +69,7 @@ std::vector<double> step_noise(const Model& model, const Recording& recording,
         Tensor& tensor = tensors[position];
         if (!value || !tensor || is_computed_weight(*value)) continue;
         if (const auto index = recording.find(value); index && recording.results[*index].tensor) {
-          noise[*index] = root_mean_square_difference(recording.results[*index].tensor, tensor);
+          noise[*index] = relative_distance(recording.results[*index].tensor, tensor);
           tensor = recording.results[*index].tensor;
         }
         session.overwrite(*value, jittered(tensor, unit_roundoff(tensor.dtype()), random));

@@ -12,7 +12,7 @@ namespace onnx_opt {
 /// The distance from 1 to the next number of a float type.
 double unit_roundoff(DType type);
 
-/// For each kept result of `recording`, which is of `model`: the root mean square of how far it
+/// For each kept result of `recording`, which is of `model`: by what share of its length it
 /// moves when every result since the kept ones before it is off in the last bit. All 0 if the
 /// executor cannot run the model.
 std::vector<double> step_noise(const Model& model, const Recording& recording,

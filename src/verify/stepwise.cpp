@@ -17,8 +17,6 @@ namespace {
 
 /// Noise is a root mean square, and the worst of many elements lies far above that.
 constexpr double kNoiseMargin = 10;
-/// A step is held to a tighter share of the tensor's scale than an output, but not of a slice's.
-constexpr double kSliceMargin = 10;
 
 /// For each recorded result, the largest rounding on the way from the shared results before it.
 std::vector<double> step_tolerances(const Recording& recording, const Counterparts& counterparts,
@@ -141,10 +139,12 @@ class StepChecker {
              StepFault place) {
     Tolerance tolerance = tolerance_for(expected.dtype(), options_);
     if (!options_.rtol) {
-      tolerance.relative = usual * leniency_;
-      tolerance.slice_margin = kSliceMargin;
+      const double own = std::max(usual, kNoiseMargin * noise);
+      // A step may be held to a tighter share of the tensor's scale than an output, but a slice of
+      // it gets just what it would as an output.
+      tolerance.slice_margin *= std::max(tolerance.relative / own, 1.0);
+      tolerance.relative = own * leniency_;
     }
-    if (!options_.atol) tolerance.absolute += kNoiseMargin * noise;
     const Comparison comparison = compare(expected, actual, tolerance);
     largest_error_ = std::max(largest_error_, comparison.relative_error);
     if (comparison.agreement != Agreement::Different) return;

@@ -147,6 +147,17 @@ TEST_CASE("what lies around custom operators is compared, whatever they are call
   CHECK_THROWS_WITH(against("a = Sin(x) y = Cos(a)"), ContainsSubstring("acme.Mystery"));
 }
 
+TEST_CASE("a wrong float16 score beside large boxes is not taken for amplified rounding") {
+  // The text syntax takes float16 as bits: 640 and 1, and a shift of 0.05.
+  const auto detector = [](int shift) {
+    return parse_model(text(R"(g (float16[n,50,5] x) => (float16[n,50,5] y)
+        <float16[5] k = {{24832, 24832, 24832, 24832, 15360}}, float16[5] c = {{0, 0, 0, 0, {}}}> {{
+        s = Sigmoid(x)  m = Mul(s, k)  y = Add(m, c) }})",
+                            shift));
+  };
+  CHECK_FALSE(diff_models(detector(0), detector(10854)).equivalent);
+}
+
 TEST_CASE("models with other inputs or outputs are told apart") {
   const Model one = parse_model("g (float[2] x) => (float[2] y) { y = Sin(x) }");
   CHECK_THROWS_WITH(

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 
 import onnx
+import onnx.parser
 import pytest
 from oracle import CORPUS, ROOT, TRAPS
 
@@ -110,7 +111,7 @@ def test_the_html_report_is_self_contained_and_filters(optimize, tmp_path):
     kinds = optimize(CORPUS["gpt2_past"].model, "--report", page).report["fused"]
     assert not re.search(r"(src|href)=|url\(|@import", page.read_text())
 
-    dom = rendered(page, "words.value = 'SOFTMAX h.1'; words.dispatchEvent(new Event('input'))")
+    dom = rendered(page, "words.value = 'TANH h.1'; words.dispatchEvent(new Event('input'))")
     assert dom.index("Optimized and verified") < dom.index("<h2>")
     assert dom.count('class="fusion"') == len(kinds)
     assert dom.count("kernel time") == dom.count(" · error ") == len(kinds)

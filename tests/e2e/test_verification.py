@@ -129,7 +129,7 @@ def test_only_axes_that_are_named_apart_are_to_be_named_alike(optimize, tmp_path
     source = f"""(float[1,2,S,4] q, float[1,2,4,T] k, float[1,2,T,4] v, float[1,1,{mask_rows},T] m,
         float[1,2,T,4] u) => (float[?,?,?,?] y, float[?,?,?,?] z) {{
         s = MatMul(q, k)  b = Add(s, m)  p = Softmax(b)  y = MatMul(p, v)
-        s2 = MatMul(q, k)  n = Neg(s2)  p2 = Softmax(n)  c = MatMul(p2, u)  r = ReduceMax(p2)
+        s2 = MatMul(u, k)  p2 = Softmax(s2)  c = MatMul(p2, u)  r = ReduceMax(p2)
         z = Add(c, r) }}"""
     printed = optimize(save(tmp_path / "hints.onnx", source), "--explain").stdout
 

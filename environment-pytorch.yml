@@ -13,3 +13,6 @@ dependencies:
   - pytest=9
   - pyyaml
   - pip
+  - pip:
+      - optimum==2.1.0
+      - optimum-onnx==0.1.0

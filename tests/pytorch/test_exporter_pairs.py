@@ -3,11 +3,8 @@
 import subprocess
 import sys
 
-import pytest
 from diffing import PAIRS, check_exporter_pair
 from oracle import ROOT
-
-pytest.importorskip("torch")
 
 
 def test_fresh_exports_align(cli, tmp_path, monkeypatch):

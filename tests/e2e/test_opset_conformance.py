@@ -16,13 +16,12 @@ NEWEST = 25
 NO_FORM_AT_17 = (
     "FLOAT8|FLOAT4|INT[24]|int4|int2$|e4m3|e5m2|float4|e8m0|float8|bitcast|cumprod|deform_conv"
     "|linear_attention|image_decoder|regex|string_concat|string_split|equal_string"
-    "|averagepool.*dilations|lppool.*dilations|scatter.*_(min|max)$"
+    "|averagepool.*dilations|lppool.*dilations"
     "|antialias|not_larger|not_smaller|symmetric"
 )
 NO_FORM = {
     17: NO_FORM_AT_17,
-    13: f"{NO_FORM_AT_17}|scatter.*(add|mul|duplicate_indices)|roialign_aligned_true"
-    "|training_mode|melweightmatrix",
+    13: f"{NO_FORM_AT_17}|roialign_aligned_true|training_mode|melweightmatrix",
     NEWEST: "scan_sum",
 }
 

@@ -419,11 +419,6 @@ void raise_split(DraftNode& draft) {
 /// Parts that may be uneven have been spelled out before.
 void lower_split(DraftNode& draft) { draft.erase_attribute("num_outputs"); }
 
-void lower_scatter_reduction(DraftNode& draft) {
-  const std::string reduction = string_of(draft, "reduction", "");
-  if (reduction == "min" || reduction == "max") draft.refuse("its reduction needs opset 18");
-}
-
 void lower_symmetric_resize(DraftNode& draft) {
   if (string_of(draft, "coordinate_transformation_mode", "") != "half_pixel_symmetric") return;
   // The two differ only by what rounding the new size cuts off.
@@ -521,7 +516,6 @@ constexpr Change kChanges[] = {
      [](DraftNode& draft) { default_to(draft, "axes", Ints{0, 2, 3}); }, nullptr},
     {18, "Split", raise_split, lower_split},
     {18, kReductions, nullptr, lower_reduction},
-    {18, "ScatterElements|ScatterND", nullptr, lower_scatter_reduction},
     {18, "Resize", nullptr, lower_resize_from_18},
     {19, "Resize", nullptr, lower_symmetric_resize},
     {19, "Cast|CastLike|QuantizeLinear", nullptr, lower_saturation},

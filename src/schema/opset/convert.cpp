@@ -236,12 +236,20 @@ class Converter {
 
   /// Gives a body's values names that are free in the model.
   static void rename_values(const Graph& body, const DraftNode& call) {
+    const auto fresh = [&](const std::string& name) {
+      return call.graph.scope().fresh_name(call.original.label() + "_" + name);
+    };
     const auto rename = [&](Value* value) {
-      if (value)
-        value->name = call.graph.scope().fresh_name(call.original.label() + "_" + value->name);
+      if (value) value->name = fresh(value->name);
     };
     std::ranges::for_each(body.constants(), rename);
-    for (const Node* node : body.nodes()) std::ranges::for_each(node->outputs(), rename);
+    for (const Node* node : all_nodes(body)) {
+      std::ranges::for_each(node->outputs(), rename);
+      for (Graph* subgraph : node->subgraphs()) {
+        for (Port& port : subgraph->inputs()) port.name = port.value->name = fresh(port.name);
+        for (Port& port : subgraph->outputs()) port.name = fresh(port.name);
+      }
+    }
   }
 
   Cloner copies_;

@@ -1,6 +1,7 @@
 #include "schema/opset/spelling.hpp"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "base/error.hpp"
@@ -34,6 +35,7 @@ constexpr Novelty kNovelties[] = {
     {18, "Pad", spell_pad_axes},
     {18, "Resize", spell_resize_axes},
     {18, "OptionalHasElement|OptionalGetElement", spell_optional},
+    {18, "ScatterElements|ScatterND", spell_reducing_scatter},
     {18, "Split", spell_split},
     {18, "Col2Im", spell_col2im},
     {18, "BitwiseAnd|BitwiseOr|BitwiseXor|BitwiseNot", spell_bitwise},
@@ -105,8 +107,7 @@ Attributes Spelling::attributes_without(const std::vector<std::string_view>& nam
 
 Value* Spelling::add(std::string_view op, Values inputs, Attributes attributes) {
   const std::string name = model_.scope().fresh_name(std::string(op));
-  const Node* node =
-      model_.graph().add_node(op, std::move(inputs), {&name, 1}, std::move(attributes));
+  const Node* node = graph_->add_node(op, std::move(inputs), {&name, 1}, std::move(attributes));
   infer_results(*node);
   return node->output();
 }
@@ -116,8 +117,7 @@ Spelling::Values Spelling::add_same(Values inputs, Attributes attributes) {
   std::vector<std::string> names;
   for (const Value* output : node_.outputs())
     names.push_back(output ? model_.scope().fresh_name(node_.op) : "");
-  const Node* node =
-      model_.graph().add_node(node_.op, std::move(inputs), names, std::move(attributes));
+  const Node* node = graph_->add_node(node_.op, std::move(inputs), names, std::move(attributes));
   infer_results(*node);
   return {node->outputs().begin(), node->outputs().end()};
 }
@@ -149,6 +149,35 @@ Value* Spelling::size(Value* x, int64_t axis) {
 }
 
 Value* Spelling::positions(Value* count) { return add("Range", {integer(0), count, integer(1)}); }
+
+Spelling::Values Spelling::loop(Value* start, const Values& state,
+                                const std::function<Values(const Values&)>& step) {
+  auto body = std::make_shared<Graph>(model_.scope());
+  const auto input = [&](DType type, size_t rank) {
+    Value* value = body->add_input({.name = model_.scope().fresh_name("state"),
+                                    .dtype = type,
+                                    .axes = std::vector<DeclaredAxis>(rank)});
+    value->dtype = type;
+    return value;
+  };
+  input(DType::Int64, 0);
+  input(DType::Bool, 0);
+  Values inner, operands{nullptr, start};
+  std::vector<std::string> names;
+  for (Value* value : state) {
+    inner.push_back(input(value->dtype, 1));
+    operands.push_back(value);
+    names.push_back(model_.scope().fresh_name("Loop"));
+  }
+  Graph* outer = std::exchange(graph_, body.get());
+  for (Value* next : step(inner))
+    body->add_output({.name = next->name, .value = next, .dtype = next->dtype});
+  graph_ = outer;
+  const Node* node = graph_->add_node("Loop", operands, names, {{"body", std::move(body)}});
+  for (size_t index = 0; index < state.size(); ++index)
+    node->output(index)->dtype = state[index]->dtype;
+  return {node->outputs().begin(), node->outputs().end()};
+}
 
 Model Spelling::finish(const Values& results) && {
   for (size_t index = 0; index < node_.outputs().size(); ++index) {

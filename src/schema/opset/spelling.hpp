@@ -2,6 +2,7 @@
 
 // An operator, or a use of one, that an older opset lacks, spelled out in other operators.
 
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -47,6 +48,10 @@ class Spelling {
   /// 0, 1, ..., `count` - 1.
   Value* positions(Value* count);
 
+  /// A Loop over vectors while a condition holds, at first `start`. `step` gives the next condition
+  /// and then the next state. Returns the last state.
+  Values loop(Value* start, const Values& state, const std::function<Values(const Values&)>& step);
+
   [[noreturn]] void refuse(std::string_view reason) const {
     refuse_conversion(node_, target_, reason);
   }
@@ -57,6 +62,8 @@ class Spelling {
   const Node& node_;
   int64_t target_;
   Model model_;
+  /// Where new nodes go: the model's graph, or the body of a loop.
+  Graph* graph_ = &model_.graph();
   Values inputs_;
 };
 
@@ -72,6 +79,8 @@ Speller spell_trilu, spell_reshape, spell_split, spell_pad_axes, spell_wrapping,
     spell_optional;
 // numbers.cpp
 Speller spell_bitwise, spell_empty_reduction, spell_integer_relu, spell_quantization;
+// scatter.cpp
+Speller spell_reducing_scatter;
 // sampling.cpp
 Speller spell_resize_axes, spell_grid_sample, spell_affine_grid, spell_col2im;
 // signal.cpp

@@ -190,7 +190,7 @@ class Optimization {
     const int64_t least = precision ? least_opset(*precision, options_.target) : 0;
     const int64_t opset = options_.opset.value_or(std::max(least, original_.opset()));
     if (opset < least) fail("{} needs --opset {} or later", precision_name(*precision), least);
-    if (opset != original_.opset()) converted_ = converted(original_, opset);
+    if (opset != original_.opset()) converted_ = converted(original_, opset, options_.target);
   }
 
   const Model& starting_point() const { return converted_ ? *converted_ : original_; }

@@ -4,6 +4,7 @@
 #include "target/profiles.hpp"
 
 #include "ir/graph.hpp"
+#include "ops/traits.hpp"
 #include "target/target.hpp"
 
 namespace onnx_opt {
@@ -76,6 +77,12 @@ bool is_wide_attention_without_bias(const Node& node) {
   return provably_le(kWidestSafe + 1, node.input(0)->dim(-1));
 }
 
+bool lacks_newer_kernel(const Node& node) {
+  const bool is_affected =
+      has_trait(node, Trait::Random) || node.is("RoiAlign|MaxRoiPool") || node.is("GlobalLpPool");
+  return is_affected && node.opset() >= 22;
+}
+
 // clang-format off
 constexpr Form kForms[] = {
     // Run: refused up to 1.19, and silently wrong at a batch above 1 in 1.20.0 to 1.21.0.
@@ -127,6 +134,8 @@ constexpr Form kForms[] = {
     // Run: silently wrong once the runtime has moved it to its blocked layout.
     {"fused-conv-sum", "FusedConv with a summand", kOrt, kNever,
      [](const Node& n) { return n.is("com.microsoft.FusedConv") && n.input(3) != nullptr; }},
+    // Run: 1.26 and 1.32 have kernels for these operators only up to opset 21.
+    {"no-kernel-from-opset-22", "this operator from opset 22 on", kOrt, kNever, lacks_newer_kernel},
     // Run: these have no kernel before.
     {"bool-trilu", "Trilu of booleans", kOrt, {1, 19},
      [](const Node& n) { return gives(n, "Trilu", DType::Bool); }},

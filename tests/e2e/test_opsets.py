@@ -90,6 +90,7 @@ DYNAMIC_CONSTANTS = """<int64[1] six = {6}, float[6] gain = {1, 2, 3, 4, 5, 6},
     float[2] twice = {2, 3}, int64[2] last_two = {-1, 2}, int64[4] pads = {1, 2, 3, 0},
     int64 step = {2}, float[4] window = {0.1, 0.9, 1, 0.3}, int64[3] signal = {0, -1, 1},
     int64[3] none = {0, 7, 0}, int64[1] zero = {0}, int64[1] two = {2}, int64[1] last = {3}>"""
+PLACES = "s = Sign(x)  i = Cast <to = 7> (s)"
 ALLOWING_ZERO = "y = Reshape <allowzero = 1> (x, t)"
 
 
@@ -101,6 +102,8 @@ ALLOWING_ZERO = "y = Reshape <allowzero = 1> (x, t)"
         ('y = Resize <mode = "linear", axes = [3, 2]> (x, "", twice)', 18, ANY_SIZES),
         ('y = Pad(x, pads, "", last_two)', 18, ANY_SIZES),
         ('y = Pad <mode = "wrap"> (x, pads, "", last_two)', 19, ANY_SIZES),
+        (f'{PLACES}  y = ScatterElements <axis = 1, reduction = "add"> (x, i, x)', 16, ANY_SIZES),
+        (f'{PLACES}  y = ScatterElements <axis = 1, reduction = "max"> (x, i, x)', 18, ANY_SIZES),
         ("y = Trilu <upper = 0> (x, step)", 14, EMPTY_SIZES),
         ("y = Attention <is_causal = 1> (x, x, x)", 23, ANY_SIZES),
         ("t = Reshape(x, signal)  y = STFT(t, step, window)", 17, ANY_SIZES),
@@ -172,3 +175,12 @@ def test_a_node_without_an_equivalent_is_named(optimize, tmp_path, nodes, opset,
     model = save(tmp_path / "model.onnx", f"(float[1,3,5] x) => (float[] y) {{ {nodes} }}", opset)
     message = optimize(model, "--opset", 13, status=2).stderr
     assert "node 'y'" in message and cause in message
+
+
+@pytest.mark.parametrize("operator", ["RandomUniformLike", "Bernoulli"])
+def test_no_operator_is_raised_past_its_last_kernel(optimize, tmp_path, operator):
+    graph = f"(float[3] x) => (float[3] y) {{ y = {operator}(x) }}"
+    model = save(tmp_path / "model.onnx", graph, 17)
+    assert f"{operator} node 'y'" in optimize(model, "--opset", 23, status=2).stderr
+    open_session(optimize(model, "--opset", 21).model)
+    assert opsets(optimize(model, "--opset", 23, "--target", "onnx").model)[""] == 23

@@ -23,7 +23,7 @@ constexpr int64_t kMinOpset = 12;
 /// [batch, length, heads * size] with `features` and then `zeros` zeros at the end of each head.
 const Value* emit_widened(Patch& patch, const Attention& a, const Value* operand,
                           const Value* feature, int64_t zeros) {
-  const Dim length = operand->dim(1);
+  const Dim& length = operand->dim(1);
   const int64_t size = operand->dim(2).offset() / a.key_heads();
   const auto dims_with = [&](int64_t last) { return Dims{a.batch, length, a.key_heads(), last}; };
   const auto spread = [&](const Value* x, int64_t count) {

@@ -22,6 +22,7 @@ struct AllOrNone : Eigen::StlThreadEnvironment {
   std::promise<bool>* outcome;
   std::shared_future<bool> all_started;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): Eigen calls it by this name
   EnvThread* CreateThread(std::function<void()> serve) {
     try {
       return new EnvThread([started = all_started, serve = std::move(serve)] {
@@ -62,7 +63,7 @@ class ThreadPool::Job {
       } catch (...) {
         if (!failed_.exchange(true)) error_ = std::current_exception();
       }
-      if ((done_ += end - begin) == count_) finished_.count_down();
+      if (done_.fetch_add(end - begin) + (end - begin) == count_) finished_.count_down();
       begin = next_.load();
     }
   }

@@ -45,7 +45,8 @@ void OutputBatch::add_folder(const std::string& path) {
   fs::path folder;
   for (const fs::path& part : fs::path(path)) {
     std::error_code error;
-    if (fs::create_directory(folder /= part, error)) new_folders_.push_back(folder);
+    folder /= part;
+    if (fs::create_directory(folder, error)) new_folders_.push_back(folder);
     if (error)
       fail("cannot make the folder {}: {}. Choose another destination", folder.string(),
            error.message());

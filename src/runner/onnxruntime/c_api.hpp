@@ -21,7 +21,7 @@ struct ShapeInfo;
 struct Status;
 struct Value;
 
-enum class ValueKind : int { Tensor = 1, Sequence = 2, Map = 3 };
+enum class ValueKind : int { Unknown = 0, Tensor = 1, Sequence = 2, Map = 3 };
 
 template <class Signature>
 struct Entry {

@@ -1,5 +1,7 @@
 #include "passes/branches.hpp"
 
+#include <algorithm>
+
 #include "ir/operands.hpp"
 #include "schema/inference.hpp"
 
@@ -55,17 +57,15 @@ Outcome drop_unfit_branch(const Node& node, Patch& patch) {
   return no_match();
 }
 
-/// What a loop collects of `port` in no trip. Open sizes are 0, as in ONNX Runtime.
+/// What a loop collects of `port` in no trip. As in the executor, the sizes are the declared ones,
+/// and open ones are 0.
 const Value* nothing_collected(const Port& port, Patch& patch) {
   const DType type = port.dtype != DType::Undefined ? port.dtype : port.value->dtype;
   if (!is_plain_number(type))
     throw Declined(decline("scan-output", "'{}' has no known type", port.name));
   Ints dims{0};
-  if (port.value->shape) {
-    for (const Dim& size : *port.value->shape) dims.push_back(size.constant().value_or(0));
-  } else if (port.axes) {
-    for (const DeclaredAxis& axis : *port.axes) dims.push_back(axis.size.value_or(0));
-  }
+  for (const DeclaredAxis& axis : port.axes.value_or(std::vector<DeclaredAxis>()))
+    dims.push_back(std::max<int64_t>(axis.size.value_or(0), 0));
   return patch.constant(Tensor::zeros(type, dims));
 }
 

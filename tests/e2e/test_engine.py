@@ -79,9 +79,9 @@ def test_a_subgraph_that_never_runs_still_loads(optimize, tmp_path, unfit):
         + "}",
         w=whole_numbers(5, 5),
     )
-    output = optimize(original, "--no-verify").model
     feed = {"x": whole_numbers(2, 12), "go": np.array(False)}
-    check_results(original, output, [feed], AS_DEPLOYED)
+    for flags in ([], ["--no-verify"]):
+        check_results(original, optimize(original, *flags).model, [feed], AS_DEPLOYED)
 
 
 @pytest.mark.parametrize(

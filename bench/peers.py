@@ -27,7 +27,7 @@ from oracle import AS_DEPLOYED, Case, count_fused_attention, count_ops, find_cas
 from run_peer import PEERS, STANDARD_ONLY
 
 PORTABLE = f"{OURS} --target=onnx"
-UNVERIFIED = f"{OURS} --no-verify"
+UNVERIFIED = "--no-verify"
 RACED_PEERS = ("onnxsim", "onnxslim", "onnxscript-ort", "ort-bert", "ort-gpt2")
 MIN_ROUNDS = 5
 SECONDS_PER_MODEL = 4
@@ -123,42 +123,45 @@ class Lead:
     memory: dict[str, float]
 
 
-def race(case: Case, program: Path, peers: list[str], threads: int) -> Lead:
+def race(case: Case, program: Path, peers: list[str], threads: int, tool: str) -> Lead:
+    own = (tool, f"{tool} {UNVERIFIED}")
     with TemporaryDirectory() as folder:
-        entries = right_entries([OURS, UNVERIFIED, *peers], program, case, folder)
-        models = {tool: entry.model for tool, entry in entries.items() if tool != UNVERIFIED}
+        entries = right_entries([*own, *peers], program, case, folder)
+        models = {name: entry.model for name, entry in entries.items() if name != own[1]}
         latency = latencies(case, {"input": case.model} | models, threads)
 
     print_heading(case.name, "Output, ms", "Speed-up", "Tool, s", "Tool, MiB")
     print_row("input", f"{latency['input'] * 1e3:.2f}", "", "", "")
-    for tool in [OURS, UNVERIFIED, *peers]:
-        if entry := entries.get(tool):
-            seconds = latency[OURS if tool == UNVERIFIED else tool]
+    for name in [*own, *peers]:
+        if entry := entries.get(name):
+            seconds = latency[tool if name in own else name]
             cost = f"{entry.seconds:.2f}", f"{entry.peak_mib:.0f}"
-            print_row(tool, f"{seconds * 1e3:.2f}", f"{latency['input'] / seconds:.2f}", *cost)
+            print_row(name, f"{seconds * 1e3:.2f}", f"{latency['input'] / seconds:.2f}", *cost)
         else:
-            print_row(tool, "wrong", "", "", "")
+            print_row(name, "wrong", "", "", "")
 
-    ours = {tool: entries.pop(tool) for tool in (OURS, UNVERIFIED)}
-    rivals, our_latency = list(entries.values()) or [ours[OURS]], latency.pop(OURS)
+    ours = {name: entries.pop(name) for name in own}
+    rivals, our_latency = list(entries.values()) or [ours[tool]], latency.pop(tool)
     return Lead(
         latency["input"] / our_latency,
         min(latency.values()) / our_latency,
-        {tool: min(r.seconds for r in rivals) / entry.seconds for tool, entry in ours.items()},
-        {tool: min(r.peak_mib for r in rivals) / entry.peak_mib for tool, entry in ours.items()},
+        {name: min(r.seconds for r in rivals) / entry.seconds for name, entry in ours.items()},
+        {name: min(r.peak_mib for r in rivals) / entry.peak_mib for name, entry in ours.items()},
     )
 
 
-def compare_speed(cases: list[Case], program: Path, peers: list[str], threads: int) -> None:
-    leads = {case.name: race(case, program, peers, threads) for case in cases}
+def compare_speed(
+    cases: list[Case], program: Path, peers: list[str], threads: int, tool: str
+) -> None:
+    leads = {case.name: race(case, program, peers, threads, tool) for case in cases}
     speed_up = geometric_mean(lead.latency_over_input for lead in leads.values())
     worst = min(leads, key=lambda name: leads[name].latency_over_peer)
     print(f"\n- Output: {speed_up:.2f} times the input's speed (geometric mean, {threads=})")
     print(f"- At worst {leads[worst].latency_over_peer:.2f} times the best other's, on {worst}")
-    for tool in (OURS, UNVERIFIED):
-        faster = geometric_mean(lead.time[tool] for lead in leads.values())
-        leaner = geometric_mean(lead.memory[tool] for lead in leads.values())
-        print(f"- {tool}: {faster:.1f} times faster and {leaner:.1f} leaner than the best peer")
+    for name in leads[worst].time:
+        faster = geometric_mean(lead.time[name] for lead in leads.values())
+        leaner = geometric_mean(lead.memory[name] for lead in leads.values())
+        print(f"- {name}: {faster:.1f} times faster and {leaner:.1f} leaner than the best peer")
 
 
 def main() -> None:
@@ -171,6 +174,7 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", metavar="NAME", help="default: all in FOLDER")
     parser.add_argument("--peers", nargs="+", choices=PEERS, metavar="NAME")
     parser.add_argument("--threads", type=int, default=1, help="of ONNX Runtime")
+    parser.add_argument("--target", default="onnxruntime", help="of onnx-opt, in a race")
     args = parser.parse_args()
 
     found = find_cases(args.folder)
@@ -182,7 +186,8 @@ def main() -> None:
     elif args.what == "nodes":
         compare_nodes(cases, args.tool, args.peers or list(PEERS))
     else:
-        compare_speed(cases, args.tool, args.peers or list(RACED_PEERS), args.threads)
+        tool = f"{OURS} --target={args.target}"
+        compare_speed(cases, args.tool, args.peers or list(RACED_PEERS), args.threads, tool)
 
 
 if __name__ == "__main__":

@@ -192,7 +192,7 @@ class Binding {
   std::unordered_map<const Node*, const Node*> nodes_;
   std::unordered_map<const Value*, const Value*> values_;
   /// Nothing where the matched node leaves out an attribute that has no default.
-  std::map<std::string_view, std::optional<Attribute::Content>> attributes_;
+  std::map<std::string, std::optional<Attribute::Content>> attributes_;
 };
 
 }  // namespace

@@ -94,10 +94,10 @@ std::vector<TextFunction> parse_functions(const std::string& source, const std::
   return functions;
 }
 
-std::optional<std::string_view> reference_in(const Attribute& attribute) {
+std::optional<std::string> reference_in(const Attribute& attribute) {
   const auto* content = std::get_if<std::string>(&attribute.content);
   if (!content || !content->starts_with(kReferenceMark)) return std::nullopt;
-  return std::string_view(*content).substr(kReferenceMark.size());
+  return content->substr(kReferenceMark.size());
 }
 
 Attributes effective_attributes(const Node& node) {

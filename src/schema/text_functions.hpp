@@ -26,7 +26,7 @@ struct TextFunction {
 std::vector<TextFunction> parse_functions(const std::string& source, const std::string& file);
 
 /// "a" for an attribute that was written as `@a`.
-std::optional<std::string_view> reference_in(const Attribute& attribute);
+std::optional<std::string> reference_in(const Attribute& attribute);
 /// The node's attributes, and the defaults of those that it leaves out.
 Attributes effective_attributes(const Node& node);
 /// Why the standard does not allow this node at its opset and on its inputs' types, if it does not.

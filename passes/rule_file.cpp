@@ -15,8 +15,8 @@ namespace {
 
 constexpr std::string_view kFrom = "_from", kTo = "_to";
 
-std::set<std::string_view> references_in(const Graph& graph) {
-  std::set<std::string_view> names;
+std::set<std::string> references_in(const Graph& graph) {
+  std::set<std::string> names;
   for (const Node* node : graph.nodes()) {
     for (const Attribute& attribute : node->attributes) {
       if (const auto name = reference_in(attribute)) names.insert(*name);
@@ -56,8 +56,8 @@ std::string obstacle(const Graph& from, const Graph& to) {
     if (to.inputs()[index].value->is_used() && !from.inputs()[index].value->is_used())
       return text("its pattern does not read the input '{}'", from.inputs()[index].name);
   }
-  const std::set<std::string_view> bound = references_in(from);
-  for (const std::string_view name : references_in(to)) {
+  const std::set<std::string> bound = references_in(from);
+  for (const std::string& name : references_in(to)) {
     if (!bound.contains(name)) return text("its pattern does not bind @{}", name);
   }
   return "";

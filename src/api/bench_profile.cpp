@@ -62,6 +62,7 @@ std::vector<OperatorTime> times_by_operator(const Profile& profile) {
   }
   std::vector<KernelTime> kernels;
   kernels.reserve(own.size());
+  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): they are summed by name
   for (const auto& [node, seconds] : own)
     kernels.push_back({.op = node->full_op(), .seconds = std::max(seconds, 0.0)});
   return times_by_operator(kernels);

@@ -22,7 +22,11 @@ std::string counted(int64_t count, std::string_view noun) {
 std::string amount_text(double amount) {
   if (amount < 1e6) return count_text(static_cast<int64_t>(amount));
   std::string_view units = "MGTP";
-  for (amount /= 1e6; amount >= 999.5 && units.size() > 1; amount /= 1000) units.remove_prefix(1);
+  amount /= 1e6;
+  while (amount >= 999.5 && units.size() > 1) {
+    amount /= 1000;
+    units.remove_prefix(1);
+  }
   return text("{:.3g} {}", amount, units.front());
 }
 

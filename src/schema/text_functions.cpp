@@ -62,14 +62,14 @@ std::optional<Attribute::Content> content_of(const AttributeProto& proto) {
   }
 }
 
+}  // namespace
+
 bool takes_type(const onnx::OpSchema::FormalParameter& formal, DType type) {
   const std::string name =
       text("tensor({})", onnx::PrimitiveTypeNameMap::ToString(static_cast<int32_t>(type)));
   return std::ranges::any_of(formal.GetTypes(),
                              [&](const std::string* allowed) { return *allowed == name; });
 }
-
-}  // namespace
 
 std::vector<TextFunction> parse_functions(const std::string& source, const std::string& file) {
   std::vector<TextFunction> functions;

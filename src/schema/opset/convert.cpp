@@ -2,7 +2,6 @@
 // of several operators (Resize, Hardmax, and broadcasting before opset 7).
 
 #include <algorithm>
-#include <cctype>
 
 #include "io/proto.hpp"
 #include "ir/cloner.hpp"
@@ -63,12 +62,7 @@ std::optional<DType> unfit_type(std::span<Value* const> values,
   for (size_t index = 0; index < values.size() && !formals.empty(); ++index) {
     if (!values[index] || values[index]->dtype == DType::Undefined) continue;
     const DType dtype = values[index]->dtype;
-    std::string name =
-        text("tensor({})", onnx::TensorProto::DataType_Name(static_cast<int>(dtype)));
-    for (char& c : name) c = static_cast<char>(std::tolower(c));
-    const auto& allowed = formals[std::min(index, formals.size() - 1)].GetTypes();
-    if (std::ranges::none_of(allowed, [&](const std::string* type) { return *type == name; }))
-      return dtype;
+    if (!takes_type(formals[std::min(index, formals.size() - 1)], dtype)) return dtype;
   }
   return std::nullopt;
 }

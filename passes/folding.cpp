@@ -187,7 +187,7 @@ Outcome fold(const Node& node, Patch& patch, int64_t max_growth, const ConstantS
   const int64_t growth =
       patch.root_is_new() ? patch.spare_bytes() : std::min(patch.spare_bytes(), max_growth);
   const int64_t max_bytes = bytes_freed(node) + std::max(growth, kFreeBytes);
-  if (node.is("Transpose") && !patch.root_is_new() && bytes_freed(node) == 0 &&
+  if (node.is("Transpose|Unsqueeze") && !patch.root_is_new() && bytes_freed(node) < kMinTiedBytes &&
       bytes_expected(node) >= kMinTiedBytes) {
     return decline("tied", "'{}' would be stored twice", node.input(0)->name);
   }

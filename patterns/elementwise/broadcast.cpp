@@ -65,6 +65,11 @@ Outcome skip_broadcast(const Node& node, Patch& patch) {
       outcome = decline("matmul-cannot", "MatMul does not broadcast rows, or to an empty batch");
       continue;
     }
+    if (node.is("MatMul") && source->constant && !operand->only_reader() &&
+        patch.target().prefers("unpacked-head")) {
+      outcome = decline("unpacked", "the runtime would pack '{}' as a matrix", source->name);
+      continue;
+    }
     Inputs inputs = inputs_of(node);
     inputs[index] = source;
     const Node& direct = patch.copy_of(node, inputs);

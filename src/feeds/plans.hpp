@@ -29,11 +29,12 @@ inline constexpr FeedPlan kOddMaskPlan = {{.batch = 2, .length = 4, .cache = 1},
                                           {.has_odd_mask = true}};
 
 /// For Ifs that have not gone both ways. The first ones, which even a costly model gets, are the
-/// prompts and single steps without padding for which attention has fast paths.
-inline constexpr size_t kEssentialBranchPlans = 4;
-inline constexpr std::array<FeedPlan, 10> kBranchPlans = {{
+/// single steps and prompts without padding for which a decoder has fast paths.
+inline constexpr size_t kEssentialBranchPlans = 5;
+inline constexpr std::array<FeedPlan, 11> kBranchPlans = {{
+    {{.batch = 1, .length = 1, .step = 0, .cache = 4}, {.variant = 0, .has_padding = false}},
+    {{.batch = 1, .length = 1, .step = 0, .cache = 0}, {.variant = 1, .has_padding = false}},
     {{.batch = 2, .length = 6, .cache = 0}, {.variant = 1, .has_padding = false}},
-    {{.batch = 2, .length = 1, .cache = 4}, {.variant = 0, .has_padding = false}},
     {{.batch = 1, .length = 3, .cache = 5}, {.variant = 0, .has_padding = false}},
     {{.batch = 3, .length = 3, .cache = 0}, {.variant = 1}},
     {{.batch = 1, .length = 5, .cache = 0}, {.variant = 0, .has_padding = false}},

@@ -45,6 +45,7 @@ class Rewriter {
 
   Model& model() const { return model_; }
   ShapeAnalysis& shapes() const { return shapes_; }
+  const Target& target() const { return limits_.target; }
   int64_t spare_bytes() const { return limits_.spare_bytes; }
   size_t patches_committed() const { return journal_.applied.size(); }
   /// Whether RewriteControl::stop_after has been reached.

@@ -35,7 +35,8 @@ constexpr ExtraOperator kExtraOperators[] = {
     {"com.microsoft.FusedMatMul", kFloatOrHalf, kFloatOrHalves},
     {"com.microsoft.Gelu", kFloatOrHalf, kFloatOrHalf},
     {"com.microsoft.GroupQueryAttention", kFloatOrHalf, kHalves, {1, 18}},
-    {"com.microsoft.MatMulIntegerToFloat", types(DType::UInt8), kNone},
+    // CUDA leaves it to the CPU, as it does a MatMulInteger of uint8.
+    {"com.microsoft.MatMulIntegerToFloat", types(DType::UInt8), types(DType::UInt8)},
     {"com.microsoft.MatMulNBits", kFloat, kFloat},
     {"com.microsoft.MultiHeadAttention", kFloatOrHalf, kFloatOrHalf},
     {"com.microsoft.QuickGelu", kFloatOrHalf, kFloatOrHalf},
@@ -184,6 +185,9 @@ constexpr Preference kPreferences[] = {
     {"conv-in-rows", kOrtCpu},
     // Row-wise layers on the rows that are not padding, whose number depends on the data.
     {"packed-rows", kOrtCpu},
+    // A decoder's tied head as a weight that the runtime does not pack, for a single token. Run in
+    // 1.32 with AVX2: that product is 1.25 times as fast on one thread, and 1.1 to 1.3 on two.
+    {"unpacked-head", kOrtCpu},
     // BatchNormalization over the Mul and Add that end a group normalization.
     {"batch-norm-for-affine", kOrt},
 };

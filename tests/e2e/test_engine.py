@@ -180,6 +180,55 @@ def test_a_tied_embedding_is_stored_once(optimize, tmp_path, flags, change, copi
     check_results(original, output, [{"ids": np.array([[0, 699, 5]])}], AS_DEPLOYED)
 
 
+def tied_decoder(folder, words=8192, ids="b,s", state="float[b,1,4] state", use="Add(x, state)"):
+    table = np.random.default_rng(0).standard_normal((words, 4), np.float32)
+    text = f"""g (int64[{ids}] ids, {state}) => (float[{ids},{words}] y) {{
+        x = Gather(table, ids)  h = {use}  y = MatMul(h, head) }}"""
+    return save(folder, text, table=table, head=table.T.copy())
+
+
+def test_a_decoders_tied_head_is_not_packed_for_a_single_token(optimize, tmp_path):
+    original = tied_decoder(tmp_path)
+    result = optimize(original, "--max-growth", "unlimited")
+    assert result.model.stat().st_size < 0.55 * original.stat().st_size
+    assert "No input took" not in result.stdout
+    model = onnx.shape_inference.infer_shapes(onnx.load(result.model))
+    ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in model.graph.value_info}
+    ranks |= {tensor.name: len(tensor.dims) for tensor in model.graph.initializer}
+    (choice,) = (node for node in model.graph.node if node.op_type == "If")
+    weights = {way.g.name: ranks[way.g.node[0].input[1]] for way in choice.attribute}
+    assert weights == {"one_row": 3, "many_rows": 2}
+    feeds = [
+        {"ids": np.array(ids), "state": np.ones((len(ids), 1, 4), np.float32)}
+        for ids in ([[7]], [[0, 8191, -1]], [[3], [4]])
+    ]
+    check_results(original, result.model, feeds, AS_DEPLOYED)
+    assert count_ops(optimize(result.model).model) == count_ops(result.model)
+
+
+def test_a_tied_head_for_one_token_alone_needs_no_if(optimize, tmp_path):
+    output = optimize(tied_decoder(tmp_path, ids="1,1", state="float[1,1,4] state")).model
+    assert count_ops(output)["If"] == 0
+    assert [1, 4, 8192] in [tensor.dims for tensor in onnx.load(output).graph.initializer]
+
+
+@pytest.mark.parametrize(
+    ("change", "flags"),
+    [
+        pytest.param({"words": 8000}, [], id="few words"),
+        pytest.param({"ids": "2,3", "state": "float[2,1,4] state"}, [], id="always many rows"),
+        pytest.param({"state": "int64[b] other", "use": "Tanh(x)"}, [], id="no cache"),
+        pytest.param({}, ["--target", "onnxruntime-cuda"], id="another target"),
+        pytest.param({}, ["--precision", "float16"], id="to be rounded"),
+    ],
+)
+def test_other_tied_heads_keep_the_table(optimize, tmp_path, change, flags):
+    output = optimize(tied_decoder(tmp_path, **change), *flags).model
+    assert count_ops(output)["If"] == 0
+    table = [change.get("words", 8192), 4]
+    assert table in [tensor.dims for tensor in onnx.load(output).graph.initializer]
+
+
 def test_new_nodes_are_named_after_their_module(optimize):
     nodes = list(all_nodes(optimize(CORPUS["bert_eager_torchscript"].model, "--no-verify").model))
     names = [node.name for node in nodes]

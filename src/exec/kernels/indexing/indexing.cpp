@@ -5,11 +5,28 @@
 #include <map>
 #include <utility>
 
+#include "exec/kernels/products/weights.hpp"
 #include "exec/kernels/support.hpp"
 #include "exec/program.hpp"
 
 namespace onnx_opt::kernels {
 namespace {
+
+/// Columns lie all over a mapped weight, so its pages are given back a slab at a time.
+Tensor take_by_slabs(const KernelCall& call, const Tensor& weight, int64_t axis,
+                     const Ints& positions) {
+  const int64_t rows = product(weight.dims(), 0, axis);
+  const Tensor stack =
+      weight.reshaped({rows, weight.dim(axis), product(weight.dims(), axis + 1, weight.rank())});
+  const int64_t step = std::max<int64_t>(1, rows * kSlabBytes / std::ssize(weight.bytes()));
+  std::vector<Tensor> parts;
+  for (int64_t first = 0; first < rows; first += step) {
+    const Tensor slab = leading_range(stack, first, std::min(step, rows - first));
+    parts.push_back(take(call, slab, 1, positions));
+    slab.release_pages();
+  }
+  return concatenated(call, parts, 0);
+}
 
 void gather(KernelCall& call) {
   const Tensor& data = call.input(0);
@@ -19,8 +36,11 @@ void gather(KernelCall& call) {
   const Ints& index_dims = call.input(1).dims();
   Ints dims = without_axis(data.dims(), axis);
   dims.insert(dims.begin() + axis, index_dims.begin(), index_dims.end());
-  const Tensor taken = positions.size() == 1 ? narrowed(call, data, axis, positions[0], 1)
-                                             : take(call, data, axis, positions);
+  const bool is_streamed =
+      axis > 0 && data.is_mapped() && std::ssize(data.bytes()) > kSlabBytes && !call.keeps(0);
+  const Tensor taken = is_streamed             ? take_by_slabs(call, data, axis, positions)
+                       : positions.size() == 1 ? narrowed(call, data, axis, positions[0], 1)
+                                               : take(call, data, axis, positions);
   call.set_output(0, taken.reshaped(std::move(dims)));
 }
 

@@ -108,9 +108,11 @@ void matmul(KernelCall& call) {
   const T alpha = products.read.scale;
 
   const Tensor& raw = call.input(1);
-  if (raw.rank() == 2 && products.batch.empty()) {
+  const bool is_one_matrix =
+      raw.rank() >= 2 && !products.read.rotate_b && product(raw.dims(), 0, raw.rank() - 2) == 1;
+  if (is_one_matrix && products.batch.empty()) {
     const Product<T> product{products.a, {}, y, products.b.columns, alpha};
-    return multiply_by_input(call, 1, raw.dim(0), raw.dim(1), products.read.transpose_b, product);
+    return multiply_by_input(call, 1, raw.dim(-2), raw.dim(-1), products.read.transpose_b, product);
   }
   // What the session keeps of a matrix is its packed form, so only a stack is kept widened.
   const Tensor b =

@@ -3,9 +3,6 @@
 namespace onnx_opt::kernels {
 namespace {
 
-/// How much of a streamed weight is resident at once.
-constexpr int64_t kSlabBytes = int64_t{8} << 20;
-
 template <class T>
 Matrix<T> as_matrix(const Tensor& tensor, bool transposed) {
   const auto stored = Matrix<T>::dense(elements<T>(tensor), tensor.dim(0), tensor.dim(1));

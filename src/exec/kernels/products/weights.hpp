@@ -6,6 +6,9 @@
 
 namespace onnx_opt::kernels {
 
+/// How much of a streamed weight is resident at once.
+inline constexpr int64_t kSlabBytes = int64_t{8} << 20;
+
 /// A raw input as `type`. The executor leaves those of a 16-bit model for the kernel to widen.
 Tensor widened(const KernelCall& call, const Tensor& raw, DType type);
 /// As above, but only once for a constant.

@@ -151,8 +151,7 @@ class Optimization {
     result_.error = failed_checks(result_);
     if (!result_.error.empty()) return;
     write(rewritten.model, *layout);
-    // Both models are timed on the same feeds.
-    if (runtime_ && !options_.precision.convert_io) time_in_runtime(rewritten.model);
+    if (runtime_) time_in_runtime(rewritten.model);
   }
 
  private:
@@ -205,6 +204,9 @@ class Optimization {
         .store_constant = [this](const Tensor& tensor) { return spill_.store(tensor); },
         .extra_rules = options_.extra_rules,
         .file_rules = file_rules_.rules};
+    // That form is for float32 weights, and would hide the tie from the quantizer.
+    if (options_.precision.type)
+      pipeline_options_.target = pipeline_options_.target.preferring("unpacked-head", false);
     if (!options_.tune) return;
     result_.tuning =
         tune(starting_point(), pipeline_options_, open_preferences(options_.prefer, options_.avoid),

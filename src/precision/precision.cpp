@@ -9,9 +9,11 @@
 #include "base/error.hpp"
 #include "feeds/feed_generator.hpp"
 #include "ops/traits.hpp"
+#include "precision/culprits.hpp"
 #include "precision/error.hpp"
 #include "precision/float16/conversion.hpp"
 #include "precision/integer/quantization.hpp"
+#include "precision/layer_errors.hpp"
 #include "precision/samples.hpp"
 #include "verify/model_run.hpp"
 
@@ -28,14 +30,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// From int4 by int8 and stored weights; from the others it takes fewer.
 constexpr int kStepsToFloat32 = 3;
-/// The share of a gain for which a cheaper remedy is taken.
-constexpr double kMost = 0.75;
-
-/// Independent errors add up in their squares.
-double gain(double before, double after) { return before * before - after * after; }
 
 using Samples = std::vector<Sample>;
-using NodeRun = std::span<const Node* const>;
 
 /// Whether an output scores classes or tokens along its last axis.
 bool is_scores(const Port& port) {
@@ -62,16 +58,6 @@ NamedTensors feeds_for(const Model& model, NamedTensors feeds) {
   return feeds;
 }
 
-double weight_bytes_of(NodeRun nodes) {
-  double bytes = 0;
-  for (const Node* node : nodes) {
-    for (const Value* input : node->inputs()) {
-      if (input && is_weight(*input)) bytes += static_cast<double>(input->constant.bytes().size());
-    }
-  }
-  return bytes;
-}
-
 /// Converts everything, and restores nodes for as long as the budget is broken.
 class Search {
  public:
@@ -84,7 +70,7 @@ class Search {
         budget_(options.max_error.value_or(kKinds[static_cast<size_t>(type_)].default_budget)),
         sampler_(model_, running) {
     report_progress(running, "finding the ranges of the values");
-    const Ranges of_searched = share_out_samples();
+    Ranges of_searched = share_out_samples();
     measured_ = sampler_.ranges();
     if (type_ == Precision::Float16) {
       sampler_.explore_branches();
@@ -97,28 +83,33 @@ class Search {
     if (is_calibrated_ && !from_samples_) {
       fail("its convolutions need calibration. Give a few typical samples with --inputs");
     }
-    has_one_sample_ = is_calibrated_ && searched_.empty();
-    if (has_one_sample_) searched_ = held_out_;
-    const Ranges calibrated = !is_calibrated_   ? Ranges()
-                              : has_one_sample_ ? measured_
-                                                : of_searched;
-    scheme_ = std::make_unique<IntegerScheme>(model_, std::move(layers), type_, calibrated, target,
+    if (searched_.empty()) of_searched = stand_in_for_searched_samples();
+    scheme_ = std::make_unique<IntegerScheme>(model_, std::move(layers), type_, of_searched, target,
                                               store);
   }
 
   LoweredModel run() {
     report_progress(running_, text("measuring the error of {}", precision_name(type_)));
-    Samples all = held_out_;
-    if (!is_calibrated_) all.insert(all.end(), searched_.begin(), searched_.end());
-    // Until a node is restored, the search has used no sample.
-    LoweredModel best = lower(all);
+    Samples unused = held_out_;
+    // Until a node is restored, float16 owes nothing to any sample but its ranges.
+    if (type_ == Precision::Float16)
+      unused.insert(unused.end(), searched_.begin(), searched_.end());
+    LoweredModel best = lower(unused);
+    bool is_done = best.result.keeps_budget() && keeps_budget_on_searched();
+    double latest_error = best.result.error;
     // It aims below the budget, since other feeds will have other errors.
-    for (const double aim : {0.9, 0.7, 0.4}) {
-      if (best.result.keeps_budget()) break;
-      if (searched_.empty()) searched_ = sampler_.generated();
-      if (!restore_until(aim * budget_)) continue;
+    for (const double share : {0.9, 0.75, 0.4}) {
+      if (is_done) break;
+      if (!restore_until(share * budget_, latest_error)) continue;
       LoweredModel next = lower(held_out_);
-      if (next.result.error < best.result.error) best = std::move(next);
+      is_done = next.result.keeps_budget();
+      latest_error = next.result.error;
+      if (next.result.error < std::max(best.result.error, budget_)) best = std::move(next);
+    }
+    if (std::isfinite(best.result.error)) {
+      const NamedTensors& feeds = held_out_.front().feeds;
+      best.result.layers =
+          errors_by_layer(model_, feeds, best.model, feeds_for(best.model, feeds), in_executor_);
     }
     return best;
   }
@@ -128,11 +119,36 @@ class Search {
   Ranges share_out_samples() {
     const size_t count = running_.inputs.feeds.size();
     const size_t boundary = count - std::min(count, std::max<size_t>(count / 4, 1));
-    from_samples_ = count > 0;
+    searches_samples_ = from_samples_ = count > 0;
     searched_ = from_samples_ ? sampler_.given(0, boundary) : sampler_.generated();
     Ranges of_searched = sampler_.ranges();
     held_out_ = from_samples_ ? sampler_.given(boundary, count) : sampler_.generated();
     return of_searched;
+  }
+
+  /// With a single sample, which is held out. Returns the ranges on what stands in.
+  Ranges stand_in_for_searched_samples() {
+    // Noise would calibrate convolutions badly.
+    has_one_sample_ = is_calibrated_;
+    if (has_one_sample_) {
+      searched_ = held_out_;
+      return measured_;
+    }
+    try {
+      Sampler generator(model_, running_);
+      searched_ = generator.generated();
+      searches_samples_ = false;
+      return generator.ranges();
+    } catch (const Error&) {
+      // The model may keep the budget without them. If not, the search reports this.
+      return {};
+    }
+  }
+
+  /// The user's other samples count too, although their error is not the one to report.
+  bool keeps_budget_on_searched() {
+    return type_ == Precision::Float16 || !searches_samples_ || searched_.empty() ||
+           error_with({}) <= budget_;
   }
 
   Measurement measure(const Model& lowered, const Samples& samples,
@@ -207,60 +223,56 @@ class Search {
   }
 
   /// The fewest steps that gain most of what float32 does, and the error that they leave.
-  std::pair<int, double> cheapest_cure(NodeRun culprits, double error, double least, double aim) {
+  std::pair<int, double> cheapest_cure(NodeRun nodes, double error, double least, double aim) {
     for (int steps = 1; steps < kStepsToFloat32; ++steps) {
-      const double left = error_with(culprits, steps);
-      if (left <= std::max(aim, least) || gain(error, left) >= kMost * gain(error, least))
+      const double left = error_with(nodes, steps);
+      if (left <= std::max(aim, least) || gain(error, left) >= kMostOfTheGain * gain(error, least))
         return {steps, left};
     }
     return {kStepsToFloat32, least};
   }
 
+  /// Which nodes to restore, and by how many steps.
+  std::pair<Culprits, int> choose(NodeRun nodes, double error, double aim) {
+    int steps = kStepsToFloat32;
+    const Suspects suspects{nodes, error, aim,
+                            [&](NodeRun some) { return error_with(some, steps); }};
+    // A node's result is rounded for as long as its neighbours are.
+    if (type_ == Precision::Float16 || is_calibrated_) {
+      Culprits culprits = culprits_in_a_row(suspects);
+      std::tie(steps, culprits.error) = cheapest_cure(culprits.nodes, error, culprits.error, aim);
+      return {std::move(culprits), steps};
+    }
+    steps = cheapest_cure(nodes, error, /*least=*/0, aim).first;
+    return {culprits_anywhere(suspects), steps};
+  }
+
   /// Whether any node was restored. A model with nothing left converted is no answer.
-  bool restore_until(double aim) {
+  bool restore_until(double aim, double held_out_error) {
     constexpr int kMaxRounds = 12;
+    if (searched_.empty()) {
+      searched_ = sampler_.generated();
+      searches_samples_ = false;
+    }
     const size_t before = restored_.size();
     double error = error_with({});
+    // Generated inputs may be far harder on a model than real ones, or easier. They show which
+    // nodes are at fault, and the sample shows by what factor the error has to fall.
+    if (from_samples_ && !searches_samples_ && std::isfinite(held_out_error))
+      aim *= error / held_out_error;
     for (int round = 0; round < kMaxRounds && error > aim; ++round) {
-      std::vector<const Node*> nodes = scheme_->lower(restored_).restorable;
+      const std::vector<const Node*> nodes = scheme_->lower(restored_).restorable;
       if (nodes.empty()) break;
       report_progress(running_, text("{}: error {:.2g}, restoring layers in round {}",
                                      precision_name(type_), error, round + 1));
-      const auto [culprits, least] = find_culprits(nodes, error, aim);
-      const auto [steps, left] = cheapest_cure(culprits, error, least, aim);
-      Nodes restored = restored_with(culprits, steps);
-      if (scheme_->lower(restored).converted.empty()) break;
-      restored_ = std::move(restored);
-      error = left;
+      auto [culprits, steps] = choose(nodes, error, aim);
+      const bool is_all = scheme_->lower(restored_with(culprits.nodes, steps)).converted.empty();
+      if (is_all) culprits.nodes.pop_back();
+      restored_ = restored_with(culprits.nodes, steps);
+      if (is_all) break;
+      error = culprits.error;
     }
     return restored_.size() > before;
-  }
-
-  /// Halves the nodes twice, and then for as long as one half accounts for most of what the whole
-  /// does, or is enough. Returns the nodes, and the error that is left with them in float32.
-  std::pair<NodeRun, double> find_culprits(NodeRun all, double error, double aim) {
-    // A smaller share of the error is lost in the noise of the measurement.
-    constexpr double kLeast = 0.15;
-    // A node without weights costs some time all the same.
-    const double node_cost = (weight_bytes_of(all) + 1) / static_cast<double>(all.size());
-    const auto worth = [&](const std::pair<NodeRun, double>& part) {
-      const double cost = weight_bytes_of(part.first) + node_cost * part.first.size();
-      return std::pair(part.second <= aim, gain(error, part.second) / cost);
-    };
-    std::pair<NodeRun, double> found{all, all.size() == 1 ? error_with(all) : 0};
-    while (found.first.size() > 1) {
-      const NodeRun front = found.first.first(found.first.size() / 2);
-      const NodeRun back = found.first.subspan(front.size());
-      const std::array halves{std::pair(front, error_with(front)),
-                              std::pair(back, error_with(back))};
-      const auto better = std::ranges::max(halves, {}, worth);
-      const bool suffices = better.second <= aim || gain(error, better.second) >=
-                                                        std::max(kMost * gain(error, found.second),
-                                                                 kLeast * gain(error, 0));
-      if (!suffices && 4 * found.first.size() <= all.size() + 3) break;
-      found = better;
-    }
-    return found;
   }
 
   Model model_;
@@ -275,6 +287,8 @@ class Search {
   Samples searched_;
   Samples held_out_;
   bool from_samples_ = false;
+  /// Whether `searched_` are the user's too.
+  bool searches_samples_ = false;
   bool is_calibrated_ = false;
   bool has_one_sample_ = false;
   Nodes restored_;
@@ -292,13 +306,17 @@ std::string_view precision_name(Precision precision) {
   return kKinds.at(static_cast<size_t>(precision)).name;
 }
 
+std::vector<std::string> precision_names() {
+  std::vector<std::string> names(kKinds.size());
+  std::ranges::transform(kKinds, names.begin(), &Kind::name);
+  return names;
+}
+
 Precision parse_precision(std::string_view name) {
-  std::vector<std::string> names;
-  for (const Kind& kind : kKinds) {
-    if (kind.name == name) return static_cast<Precision>(names.size());
-    names.emplace_back(kind.name);
-  }
-  fail("there is no precision '{}'. Choose from {}", name, join(names, ", "));
+  const auto* kind = std::ranges::find(kKinds, name, &Kind::name);
+  if (kind == kKinds.end())
+    fail("there is no precision '{}'. Choose from {}", name, join(precision_names(), ", "));
+  return static_cast<Precision>(kind - kKinds.begin());
 }
 
 std::string_view reason_name(KeptNode::Reason reason) {

@@ -14,6 +14,7 @@ namespace onnx_opt {
 enum class Precision { Float16, Int8, Int4 };
 /// As --precision spells it.
 std::string_view precision_name(Precision precision);
+std::vector<std::string> precision_names();
 /// Throws Error.
 Precision parse_precision(std::string_view name);
 
@@ -37,6 +38,13 @@ struct KeptNode {
 /// "range", "budget", "sensitive", "unsupported", "quantized" or "unreached".
 std::string_view reason_name(KeptNode::Reason reason);
 
+/// A node with a weight, and the output_error() of its result.
+struct LayerError {
+  std::string op;
+  std::string name;
+  double error = 0;
+};
+
 struct PrecisionResult {
   Precision type = Precision::Float16;
   /// On feeds that the search did not use; infinite if a result was not finite or did not fit.
@@ -53,6 +61,8 @@ struct PrecisionResult {
   std::vector<KeptNode> kept;
   /// Converted nodes in branches that none of the measured feeds takes.
   int64_t unmeasured_nodes = 0;
+  /// On the first of those feeds, in running order.
+  std::vector<LayerError> layers;
 
   bool keeps_budget() const { return error <= max_error; }
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <vector>
 
 #include "ir/graph.hpp"
 
@@ -15,6 +16,17 @@ inline constexpr float kLeastFill = 1e9F;
 /// What a fill becomes. Two of them, and a score, still add up to a finite float16.
 inline constexpr float kHalfFill = 30000;
 
+/// How the squares of a value's elements are spread over its last axis.
+struct ChannelPower {
+  /// Each row adds up to 1, so that a few huge rows do not hide what the others are like.
+  std::vector<double> shares;
+
+  /// Of a float32 tensor.
+  void include(const Tensor& tensor);
+  /// Each channel's root mean square over that of all; empty if only zeros were seen.
+  std::vector<double> relative_sizes() const;
+};
+
 /// What the finite elements of a float32 value have been seen to be.
 struct Range {
   /// In size, fills aside.
@@ -24,6 +36,8 @@ struct Range {
   float lowest = 0;
   float highest = 0;
   bool is_finite = true;
+  /// Only of a value that is multiplied by a matrix.
+  ChannelPower channels;
 
   void include(const Tensor& tensor);
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "ops/product.hpp"
 #include "runner/executor_runner.hpp"
 #include "verify/trial_maker.hpp"
 
@@ -16,13 +17,22 @@ VerifyOptions for_generating(const VerifyOptions& running) {
   return options;
 }
 
+bool is_multiplied_by_matrix(const Value& value) {
+  return std::ranges::any_of(value.uses(), [](const Use& use) {
+    const auto product = ops::product_of(use.node);
+    return use.index == 0 && product && !product->transpose_a && product->b->rank() == 2;
+  });
+}
+
 }  // namespace
 
 Sample Sampler::take(NamedTensors feeds, Ranges& ranges) const {
   SessionOptions options = session_options(load_options(running_));
   options.on_value = [&](const Value& value, const Tensor& tensor) {
     // The values of a function body are not the model's.
-    if (&value.graph().scope() == &model_.scope()) ranges[&value].include(tensor);
+    if (&value.graph().scope() != &model_.scope()) return;
+    ranges[&value].include(tensor);
+    if (is_multiplied_by_matrix(value)) ranges[&value].channels.include(tensor);
   };
   NamedTensors outputs = Session(model_, options).run(feeds);
   return {std::move(feeds), std::move(outputs)};

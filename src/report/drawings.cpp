@@ -152,9 +152,10 @@ class ErrorAxis {
   static constexpr double kBottom = 150;
   static constexpr double kExact = 175;
 
-  explicit ErrorAxis(const std::vector<const DiffLine*>& lines) {
-    for (const DiffLine* line : lines) {
-      const double error = line->comparison.relative_error;
+  ErrorAxis(std::span<const ErrorPoint> points, int lowest, int highest)
+      : lowest_(lowest), highest_(highest) {
+    for (const ErrorPoint& point : points) {
+      const double error = point.error;
       if (error <= 0) continue;
       const double exponent = std::clamp(std::log10(error), -16.0, 1.0);
       lowest_ = std::min(lowest_, static_cast<int>(std::floor(exponent)));
@@ -185,8 +186,8 @@ class ErrorAxis {
                 kLeft, kRight, y, kLeft - 10, y + 4, label);
   }
 
-  int lowest_ = -8;
-  int highest_ = -4;
+  int lowest_;
+  int highest_;
 };
 
 std::string subgraph_drawing(std::span<const NodeRecord> nodes, bool are_new, Letters& letters) {
@@ -220,31 +221,24 @@ std::string rewrite_drawing(const AppliedRewrite& rewrite) {
   return text(R"(<div class="pair">{}<span class="muted">→</span>{}</div>)", before, after);
 }
 
-std::string error_drawing(std::span<const DiffLine> lines) {
+std::string error_drawing(std::span<const ErrorPoint> points, int lowest, int highest) {
   constexpr size_t kMaxPoints = 1000;
-  std::vector<const DiffLine*> pairs;
-  for (const DiffLine& line : lines) {
-    if (line.a && line.b && is_float(line.a->dtype)) pairs.push_back(&line);
-  }
-  if (pairs.empty()) return "";
-  const ErrorAxis axis(pairs);
-  std::string points;
-  const size_t stride = (pairs.size() + kMaxPoints - 1) / kMaxPoints;
-  for (size_t first = 0; first < pairs.size(); first += stride) {
-    const auto group = std::span(pairs).subspan(first, std::min(stride, pairs.size() - first));
-    const DiffLine& worst = *std::ranges::max(
-        group, {}, [](const DiffLine* line) { return line->comparison.relative_error; });
-    const double error = worst.comparison.relative_error;
-    const double share = (static_cast<double>(first) + 0.5) / static_cast<double>(pairs.size());
-    points += text(R"(<circle{} cx="{:.1f}" cy="{:.1f}" r="3"><title>{} {}: {}</title></circle>)",
-                   worst.mark == DiffMark::Different ? R"( class="bad")" : "",
-                   std::lerp(ErrorAxis::kLeft, ErrorAxis::kRight, share), axis.y(error),
-                   html_text(worst.b->op), html_text(worst.b->name), error_text(error));
+  const ErrorAxis axis(points, lowest, highest);
+  std::string circles;
+  const size_t stride = (points.size() + kMaxPoints - 1) / kMaxPoints;
+  for (size_t first = 0; first < points.size(); first += stride) {
+    const auto group = points.subspan(first, std::min(stride, points.size() - first));
+    const ErrorPoint& worst = *std::ranges::max_element(group, {}, &ErrorPoint::error);
+    const double share = (static_cast<double>(first) + 0.5) / static_cast<double>(points.size());
+    circles += text(R"(<circle{} cx="{:.1f}" cy="{:.1f}" r="3"><title>{} {}: {}</title></circle>)",
+                    worst.is_marked ? R"( class="bad")" : "",
+                    std::lerp(ErrorAxis::kLeft, ErrorAxis::kRight, share), axis.y(worst.error),
+                    html_text(worst.op), html_text(worst.name), error_text(worst.error));
   }
   return text(R"(<svg class="depth" role="img" aria-label="error of each result" )"
               R"(viewBox="0 0 1150 202">{}{}</svg>)"
               "\n",
-              axis.drawing(), points);
+              axis.drawing(), circles);
 }
 
 }  // namespace onnx_opt

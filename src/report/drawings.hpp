@@ -5,7 +5,6 @@
 #include <span>
 #include <string>
 
-#include "diff/diff.hpp"
 #include "rewrite/journal.hpp"
 
 namespace onnx_opt {
@@ -14,7 +13,16 @@ namespace onnx_opt {
 /// letters, the same on both sides.
 std::string rewrite_drawing(const AppliedRewrite& rewrite);
 
-/// The error of each float result that both models have, in running order. Empty if there is none.
-std::string error_drawing(std::span<const DiffLine> lines);
+struct ErrorPoint {
+  std::string op;
+  std::string name;
+  double error = 0;
+  /// Whether it stands out in another colour.
+  bool is_marked = false;
+};
+
+/// From the inputs to the outputs, on a logarithmic scale that reaches at least from 10^`lowest` to
+/// 10^`highest`. `points` is not empty.
+std::string error_drawing(std::span<const ErrorPoint> points, int lowest, int highest);
 
 }  // namespace onnx_opt

@@ -132,11 +132,29 @@ std::string fusions_section(const RewriteDetails& details) {
 }
 
 std::string depth_section(std::span<const DiffLine> lines) {
-  const std::string drawing = error_drawing(lines);
-  if (drawing.empty()) return "";
+  std::vector<ErrorPoint> points;
+  for (const DiffLine& line : lines) {
+    if (!line.a || !line.b || !is_float(line.a->dtype)) continue;
+    points.push_back({line.b->op, line.b->name, line.comparison.relative_error,
+                      line.mark == DiffMark::Different});
+  }
+  if (points.empty()) return "";
   return "<h2>Error along the model</h2><p class=\"muted\">The largest difference in each result "
          "that both models compute, as a share of its scale.</p>\n" +
-         drawing;
+         error_drawing(points, /*lowest=*/-8, /*highest=*/-4);
+}
+
+std::string rounding_section(const std::optional<PrecisionResult>& precision) {
+  if (!precision || precision->layers.empty()) return "";
+  std::vector<ErrorPoint> points;
+  for (const LayerError& layer : precision->layers) {
+    const bool is_kept = std::ranges::count(precision->kept, layer.name, &KeptNode::name) > 0;
+    points.push_back({layer.op, layer.name, layer.error, is_kept});
+  }
+  return text(
+      R"(<h2>Error by layer</h2><p class="muted">How far {} has moved the result of each layer )"
+      "with a weight, the layers before it included. Red layers keep a higher precision.</p>\n{}",
+      precision_name(precision->type), error_drawing(points, /*lowest=*/-3, /*highest=*/-2));
 }
 
 std::string misses_section(const Journal& journal) {
@@ -198,9 +216,9 @@ std::string html_report(const OptimizeResult& result) {
   const RewriteDetails& details = result.details;
   return html_page("onnx-opt: " + result.before.path,
                    verdict_block(verdict_of(result), subject, all_warnings(result)) +
-                       facts_table(facts_of(result)) + operators_section(result) +
-                       fusions_section(details) + depth_section(details.side_by_side) +
-                       misses_section(result.journal) +
+                       facts_table(facts_of(result)) + rounding_section(result.precision) +
+                       operators_section(result) + fusions_section(details) +
+                       depth_section(details.side_by_side) + misses_section(result.journal) +
                        lines_section(details.side_by_side, std::nullopt, details.sizes, "A: before",
                                      "B: after"));
 }

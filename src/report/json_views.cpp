@@ -90,6 +90,11 @@ Json json_of(const PrecisionResult& precision) {
                             {"node", json_of(node.name)},
                             {"reason", std::string(reason_name(node.reason))}});
   }
+  json["layers"] = Json::array();
+  for (const LayerError& layer : precision.layers) {
+    json["layers"].push_back(
+        {{"op", json_of(layer.op)}, {"node", json_of(layer.name)}, {"error", layer.error}});
+  }
   return json;
 }
 

@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections import Counter
 
+import numpy as np
 import pytest
 from oracle import CORPUS, mismatch
 
@@ -57,3 +58,29 @@ def test_openvino_keeps_its_own_fusions(optimize, name):
     assert after["RoPE"] >= before["RoPE"]
     # A Softmax that runs by itself is attention that was not fused.
     assert after["Softmax"] <= before["Softmax"]
+
+
+def test_int8_convolutions_run_as_integer_kernels(optimize, tmp_path):
+    case = CORPUS["resnet_batchnorm"]
+    samples = [word for path in sorted(case.folder.glob("feeds_*")) for word in ("--inputs", path)]
+    result = optimize(case.model, "--target=onnx", "--precision=int8", *samples)
+    compiled = openvino.Core().compile_model(result.model, "CPU", EXACT).get_runtime_model()
+    kinds = [node.get_rt_info() for node in compiled.get_ops()]
+    precisions = Counter(
+        kind["runtimePrecision"].astype(str)
+        for kind in kinds
+        if kind["layerType"].astype(str) == "Convolution"
+    )
+    assert precisions["u8"] > 3 * precisions["f32"]
+    ((want,),), ((got,),) = (
+        run_in_openvino(m, case.feeds()[:1]) for m in (case.model, result.model)
+    )
+    assert np.linalg.norm(got - want) < 0.1 * np.linalg.norm(want)
+
+
+@pytest.mark.parametrize(("precision", "budget"), [("float16", 0.01), ("int8", 0.1), ("int4", 0.2)])
+def test_a_rounded_transformer_keeps_its_budget(optimize, precision, budget):
+    case = CORPUS["distilbert"]
+    output = optimize(case.model, "--target=onnx", "--precision", precision).model
+    (want, *_), (got, *_) = (run_in_openvino(m, case.feeds()[:1])[0] for m in (case.model, output))
+    assert np.linalg.norm(got - want) < budget * np.linalg.norm(want)

@@ -91,6 +91,27 @@ def test_transformers_keep_their_fusions(optimize, name, precision):
     assert error <= result.report["precision"]["max_error"]
 
 
+@pytest.mark.parametrize(
+    "name", sorted(set(CORPUS) - {"bert_fp16", "bert_qdq", "time_embedding_qdq"})
+)
+def test_the_corpus_converts_to_float16(optimize, name):
+    case = CORPUS[name]
+    result = optimize(case.model, "--precision", "float16", "--no-verify")
+    assert result.report["precision"]["converted_nodes"] > 0
+    assert error_of(case.model, result.model, case.feeds()[0]) <= 0.01
+
+
+@pytest.mark.parametrize("precision", ["float16", "int8", "int4"])
+def test_an_old_runtime_keeps_the_budget_too(optimize, old_runtime, precision):
+    case = CORPUS["gpt2_past"]
+    result = optimize(case.model, "--precision", precision)
+    ((got, *_),) = old_runtime.run(result.model, case.feeds()[:1])
+    want = open_session(case.model).run(None, case.feeds()[0])[0]
+    assert (
+        np.linalg.norm(got - want) / np.linalg.norm(want) <= result.report["precision"]["max_error"]
+    )
+
+
 def test_float16_casts_only_at_the_ends_unless_they_are_converted(optimize, layers):
     assert count_ops(optimize(layers, "--precision", "float16").model)["Cast"] == 2
     result = optimize(layers, "--precision", "float16", "--convert-io")
@@ -199,6 +220,61 @@ def test_int4_gives_sensitive_layers_8_bits(optimize, tmp_path):
     assert kept(result, "sensitive") == ["a"]
     assert count_ops(result.model)["MatMulNBits"] == 1
     assert error_of(model, result.model, rows()) < 0.04
+
+
+def test_sensitive_layers_are_found_by_their_role(optimize, tmp_path):
+    blocks = "".join(
+        f"""k{i} = MatMul(h{i}, key{i})  v{i} = MatMul(h{i}, value{i})  a{i} = Tanh(k{i})
+            b{i} = Tanh(v{i})  h{i + 1} = Sum(h{i}, a{i}, b{i}) """
+        for i in range(12)
+    )
+    weights = matrices(*(f"{role}{i}" for role in ("key", "value") for i in range(12)))
+    weights = {name: w / (100 if "key" in name else 2) for name, w in weights.items()}
+    text = f"{ROWS} {{ h0 = Relu(x)  {blocks}  y = Neg(h12) }}"
+    result = optimize(save(tmp_path, text, **weights), "--precision=int4", "--max-error=0.05")
+    sensitive = kept(result, "sensitive")
+    assert len(sensitive) > 3
+    assert all(name.startswith("v") for name in sensitive)
+
+
+def uneven_rows(seed=0):
+    return {"x": rows(seed)["x"] * np.where(np.arange(64) == 5, 30, 1).astype(np.float32)}
+
+
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_a_channel_of_outliers_is_evened_out(optimize, tmp_path, precision):
+    text = ROWS + "{ a = MatMul(x, u)  b = Gemm<transB=1>(x, v)  y = Max(a, b) }"
+    weights = matrices("u", "v")
+    weights["u"][5] /= 30
+    weights["v"][:, 5] /= 30
+    model = save(tmp_path, text, **weights)
+    result = optimize(model, "--precision", precision, *samples(tmp_path, uneven_rows))
+    assert result.report["precision"]["kept"] == []
+    assert error_of(model, result.model, uneven_rows()) < {"int8": 0.1, "int4": 0.2}[precision]
+    assert sum("x" in node.input for node in all_nodes(result.model)) == 1
+
+
+def test_even_channels_are_left_as_they_are(optimize, layers, tmp_path):
+    result = optimize(layers, "--precision", "int4", *samples(tmp_path, rows))
+    assert [node.op_type for node in all_nodes(result.model) if "x" in node.input] == [
+        "MatMulNBits"
+    ]
+
+
+@pytest.mark.parametrize("precision", ["float16", "int8", "int4"])
+def test_reports_give_the_error_by_layer(optimize, layers, tmp_path, precision):
+    result = optimize(layers, "--precision", precision, "--report", tmp_path / "report.html")
+    by_layer = result.report["precision"]["layers"]
+    assert [layer["node"] for layer in by_layer] == ["a", "c"]
+    assert all(0 < layer["error"] < result.report["precision"]["max_error"] for layer in by_layer)
+    plot = (tmp_path / "report.html").read_text().split("Error by layer")[1].split("</svg>")[0]
+    assert plot.count("<circle") == 2
+
+
+@pytest.mark.parametrize("flags", [["int8"], ["float16", "--convert-io"]])
+def test_the_runtime_gives_the_speed(optimize, layers, flags):
+    result = optimize(layers, "--runtime", "onnxruntime", "--precision", *flags)
+    assert result.report["speed_up"]["ratio"] > 0
 
 
 CONVOLUTIONS = """(float[N,8,12,12] x) => (float[N,8] y) {

@@ -55,8 +55,9 @@ class IntegerScheme::Pass {
     if (layer.kind == Kind::Conv) return convolve(layer, node);
     const ops::Product product = ops::read_product(node);
     const Emitter emit(node, node.output()->name);
-    Value* y = form == Form::Blocks ? multiply_blocks(layer, emit, node.input(0))
-                                    : multiply_integers(layer, emit, node);
+    Value* const x = smoothed_input(layer, emit, node);
+    Value* y = form == Form::Blocks ? multiply_blocks(layer, emit, x)
+                                    : multiply_integers(layer, emit, x, node.graph());
     if (product.scale != 1) y = emit.node("Mul", {y, emit.scalar(product.scale)});
     if (product.addend) y = emit.node("Add", {y, node.input(2)});
     replace(node, *y);
@@ -135,15 +136,22 @@ class IntegerScheme::Pass {
                                 per_filter));
   }
 
+  Value* smoothed_input(const Layer& layer, const Emitter& emit, const Node& reader) {
+    const Tensor* factors = scheme_.smoothing_.factors_for(*layer.source);
+    if (!factors) return reader.input(0);
+    Value*& smoothed = smoothed_[{reader.input(0), factors, &reader.graph()}];
+    if (!smoothed) smoothed = emit.node("Mul", {reader.input(0), constant(layer, *factors)});
+    return smoothed;
+  }
+
   /// Each row over its largest magnitude, as codes.
   struct Rows {
     Value* codes = nullptr;
     Value* largest = nullptr;
   };
 
-  const Rows& quantized_rows(const Emitter& emit, const Node& reader, int64_t rank) {
-    Value* const x = reader.input(0);
-    Rows& rows = rows_[{x, &reader.graph()}];
+  const Rows& quantized_rows(const Emitter& emit, Value* x, const Graph& graph, int64_t rank) {
+    Rows& rows = rows_[{x, &graph}];
     if (rows.codes) return rows;
     Value* sizes = emit.node("Abs", {x});
     // ONNX Runtime misreads a negative axis when the tensor is empty.
@@ -160,9 +168,9 @@ class IntegerScheme::Pass {
     return rows;
   }
 
-  Value* multiply_integers(const Layer& layer, const Emitter& emit, const Node& node) {
+  Value* multiply_integers(const Layer& layer, const Emitter& emit, Value* x, const Graph& graph) {
     const ChannelCodes& weight = codes_of(layer, /*multiplied=*/true);
-    const Rows& rows = quantized_rows(emit, node, layer.node->input(0)->rank());
+    const Rows& rows = quantized_rows(emit, x, graph, layer.node->input(0)->rank());
     Value* const step = rows.codes->producer()->input(1);
     Value* const zero = rows.codes->producer()->input(2);
     Value* const codes = arranged(layer, weight, 1);
@@ -219,21 +227,26 @@ class IntegerScheme::Pass {
   std::map<const Value*, Value*> transposes_;
   std::map<std::pair<const Value*, int64_t>, Value*> stored_;
   std::map<const BlockCodes*, Value*> dequantized_;
+  std::map<std::tuple<const Value*, const Tensor*, const Graph*>, Value*> smoothed_;
   std::map<std::pair<const Value*, const Graph*>, Rows> rows_;
 };
 
 IntegerScheme::IntegerScheme(const Model& model, std::vector<Layer> layers, Precision type,
-                             Ranges calibrated, const Target& target, const StoreConstant& store)
+                             const Ranges& ranges, const Target& target, const StoreConstant& store)
     : model_(model),
       layers_(std::move(layers)),
       type_(type),
-      calibrated_(std::move(calibrated)),
+      calibrated_(type == Precision::Int8 && is_convolutional(layers_) ? ranges : Ranges()),
+      smoothing_(layers_, ranges),
       target_(target),
       store_(store) {}
 
 IntegerScheme::Form IntegerScheme::lowest_form(const Layer& layer) const {
-  if (layer.kind == Kind::Product && type_ == Precision::Int4 && !layer.is_tied)
-    return Form::Blocks;
+  if (layer.kind == Kind::Product && type_ == Precision::Int4 && !layer.is_tied) {
+    // OpenVINO refuses a DequantizeLinear whose last block is not full.
+    const bool fills_blocks = layer.source->constant.dim(1 - layer.source_axis) % kBlockSize == 0;
+    if (fills_blocks || target_.has(kBlockProduct)) return Form::Blocks;
+  }
   const bool has_kernel = layer.kind == Kind::Conv ? Grids::can_calibrate(*layer.node, calibrated_)
                                                    : layer.kind == Kind::Product || layer.is_tied;
   return has_kernel ? Form::Integers : Form::Stored;
@@ -243,7 +256,8 @@ const ChannelCodes& IntegerScheme::channel_codes(const Value& weight, int64_t ax
                                                  bool multiplied) {
   ChannelCodes& codes = channel_codes_[{&weight, axis, multiplied}];
   if (codes.codes) return codes;
-  codes = quantize_channels(weight.constant, axis, multiplied);
+  codes = quantize_channels(multiplied ? smoothing_.smoothed(weight, axis) : weight.constant, axis,
+                            multiplied);
   codes.codes = store_(codes.codes);
   return codes;
 }
@@ -251,7 +265,7 @@ const ChannelCodes& IntegerScheme::channel_codes(const Value& weight, int64_t ax
 const BlockCodes& IntegerScheme::block_codes(const Value& weight, int64_t axis) {
   BlockCodes& codes = block_codes_[{&weight, axis}];
   if (codes.codes) return codes;
-  codes = quantize_blocks(weight.constant, axis);
+  codes = quantize_blocks(smoothing_.smoothed(weight, axis), axis);
   codes.codes = store_(codes.codes);
   codes.scales = store_(codes.scales);
   return codes;
@@ -277,6 +291,7 @@ Lowering IntegerScheme::lower(const Nodes& restored) {
   Grids grids(model_, convolutions, calibrated_);
   Pass pass(*this, lowering.model, grids);
   const std::vector<Node*> copies = all_nodes(graph);
+  std::vector<const Node*> in_blocks;
   auto copy = copies.begin();
   auto layer = layers_.begin();
   for (const Node* node : all_nodes(model_.graph())) {
@@ -287,6 +302,7 @@ Lowering IntegerScheme::lower(const Nodes& restored) {
         pass.convert(*layer, form, **copy);
         lowering.converted.push_back(node);
         if (layer->kind != Kind::Embedding) lowering.restorable.push_back(node);
+        if (form == Form::Blocks) in_blocks.push_back(node);
       }
       if (restored.contains(node)) {
         lowering.kept.push_back(
@@ -297,6 +313,8 @@ Lowering IntegerScheme::lower(const Nodes& restored) {
     }
     ++copy;
   }
+  // From 4 bits to 8 costs little time, and from there on several times as much.
+  if (!in_blocks.empty()) lowering.restorable = in_blocks;
   // A table in float32 costs most bytes and gains least, so it comes last.
   if (lowering.restorable.empty()) lowering.restorable = lowering.converted;
   for (Node* node : copies) {

@@ -5,6 +5,7 @@
 
 #include "precision/integer/codes.hpp"
 #include "precision/integer/layers.hpp"
+#include "precision/integer/smoothing.hpp"
 #include "precision/ranges.hpp"
 #include "precision/scheme.hpp"
 
@@ -13,9 +14,9 @@ namespace onnx_opt {
 /// int8 and int4. Each time that a layer is restored, it moves one Form up.
 class IntegerScheme final : public Scheme {
  public:
-  /// `model`, `target` and `store` must outlive this. Convolutions get integer kernels if there
-  /// are `calibrated` ranges for them.
-  IntegerScheme(const Model& model, std::vector<Layer> layers, Precision type, Ranges calibrated,
+  /// `model`, `target` and `store` must outlive this. Products are smoothed by the `ranges`, and in
+  /// an int8 model that is_convolutional(), convolutions are calibrated on them.
+  IntegerScheme(const Model& model, std::vector<Layer> layers, Precision type, const Ranges& ranges,
                 const Target& target, const StoreConstant& store);
 
   Lowering lower(const Nodes& restored) override;
@@ -40,6 +41,7 @@ class IntegerScheme final : public Scheme {
   std::vector<Layer> layers_;
   Precision type_;
   Ranges calibrated_;
+  Smoothing smoothing_;
   const Target& target_;
   const StoreConstant& store_;
   std::map<std::tuple<const Value*, int64_t, bool>, ChannelCodes> channel_codes_;

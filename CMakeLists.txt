@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.28)
 # CMake's -O3 takes longer to compile, and the inner loops are vectorized by hand anyway.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Flags of release builds")
-project(onnx-opt VERSION 0.1.0 LANGUAGES CXX)
+project(onnx-opt VERSION 0.2.0 LANGUAGES CXX)
 
 option(ONNX_OPT_BUILD_TESTS "Build the Catch2 tests" ON)
 option(ONNX_OPT_FUZZ "Link the libFuzzer targets" OFF)
@@ -14,32 +14,18 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-find_package(Protobuf CONFIG REQUIRED)
-find_package(ONNX CONFIG REQUIRED)
-find_package(Eigen3 5 CONFIG REQUIRED)
-find_package(CLI11 CONFIG REQUIRED)
-find_package(fmt CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-
-# Programs find their libraries with no environment activated, whatever LD_LIBRARY_PATH holds.
-get_target_property(libonnx ONNX::onnx LOCATION)
-cmake_path(GET libonnx PARENT_PATH ONNX_OPT_DEPENDENCY_FOLDER)
-list(APPEND CMAKE_BUILD_RPATH ${ONNX_OPT_DEPENDENCY_FOLDER})
-add_link_options($<$<PLATFORM_ID:Linux>:LINKER:--disable-new-dtags>)
+include(cmake/libraries/libraries.cmake)
+if(LINUX AND ONNX_OPT_DEPENDENCY_FOLDER)
+  add_link_options(LINKER:--disable-new-dtags)
+endif()
 
 include(cmake/layers.cmake)
 
-set(onnx_libraries ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
-
 # Each layer names the layers it may use, so a wrong-way include does not link.
-add_layer(base src/base USES fmt::fmt)
-add_layer(ir src/ir USES base PRIVATE PkgConfig::XXHASH)
-add_layer(os src/os USES base PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-add_layer(io src/io USES os ir PRIVATE ${onnx_libraries} PkgConfig::LIBZIP PkgConfig::XXHASH)
+add_layer(base src/base USES $<COMPILE_ONLY:fmt::fmt>)
+add_layer(ir src/ir USES base PRIVATE xxhash)
+add_subdirectory(src/os)
+add_layer(io src/io USES os ir PRIVATE ${onnx_libraries} libzip::zip xxhash)
 add_layer(schema src/schema USES io PRIVATE ${onnx_libraries})
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   # Under ThreadSanitizer protobuf's messages gain a field, which the prebuilt libonnx lacks.
@@ -66,10 +52,9 @@ set_property(SOURCE src/api/version.cpp
   PROPERTY COMPILE_DEFINITIONS ONNX_OPT_VERSION="${PROJECT_VERSION}")
 add_subdirectory(cli)
 
-if(SKBUILD)
-  include(cmake/wheel.cmake)
-else()
-  include(cmake/install.cmake)
+include(cmake/install-program.cmake)
+if(LINUX AND NOT SKBUILD AND NOT CMAKE_CROSSCOMPILING)
+  include(cmake/install-library.cmake)
 endif()
 
 if(ONNX_OPT_BUILD_TESTS OR ONNX_OPT_FUZZ)

@@ -30,8 +30,16 @@ struct CommandLine::State {
   std::vector<std::string> arguments;
   std::string usage;
   std::string section = "Options";
+  std::vector<ArgumentHelp> declared;
+  bool only_declares = false;
   /// By each name of the options that take a run of values.
   std::map<std::string, Predicate> value_tests;
+
+  void note(const std::string& names, const std::string& value_name, const std::string& help) {
+    const bool is_option = names.starts_with('-');
+    declared.push_back({is_option ? split_words(names) : std::vector<std::string>(),
+                        is_option ? value_name : names, help, section});
+  }
 
   CLI::Option* add(const std::string& names, const std::string& value_name, const Accept& accept,
                    const std::string& help) {
@@ -39,6 +47,7 @@ struct CommandLine::State {
       std::ranges::for_each(values, accept);
       return true;
     };
+    note(names, value_name, help);
     return app.add_option(names, accept_all, help)->type_name(value_name)->group(section);
   }
 
@@ -95,7 +104,10 @@ CommandLine::CommandLine(const std::string& program, const std::string& summary,
   CLI::App& app = state_->app;
   app.usage([this] { return state_->usage; });
   app.name(program)->description(summary)->allow_extras();
-  app.set_help_flag("-h,--help", "Show this help")->group(state_->section);
+  const CLI::Option* help =
+      app.set_help_flag("-h,--help", "Show this help")->group(state_->section);
+  state_->note(help->get_name(/*positional=*/false, /*all_options=*/true), "",
+               help->get_description());
   app.get_formatter()->column_width(kHelpColumn);
   app.get_formatter()->long_option_alignment_ratio(kLongNameColumn / kHelpColumn);
   app.get_formatter()->right_column_width(kHelpWidth);
@@ -103,6 +115,8 @@ CommandLine::CommandLine(const std::string& program, const std::string& summary,
   app.get_formatter()->label("POSITIONALS", "Arguments");
   app.get_formatter()->label("REQUIRED", "");
 }
+
+CommandLine::CommandLine() : CommandLine("onnx-opt", "", {}) { state_->only_declares = true; }
 
 CommandLine::~CommandLine() = default;
 
@@ -127,6 +141,7 @@ void CommandLine::flag(const std::string& names, bool& value, const std::string&
 
 void CommandLine::flag(const std::string& names, const std::function<void()>& accept,
                        const std::string& help) {
+  state_->note(names, "", help);
   state_->app.add_flag_callback(names, accept, help)->group(state_->section);
 }
 
@@ -173,7 +188,14 @@ void CommandLine::repeated_option(const std::string& names, const std::string& v
   for (const std::string& name : split_words(names)) state_->value_tests[name] = is_value;
 }
 
+void CommandLine::suggest(const std::function<std::vector<std::string>()>& choices) {
+  if (state_->only_declares) state_->declared.back().choices = choices();
+}
+
+const std::vector<ArgumentHelp>& CommandLine::declared() const { return state_->declared; }
+
 bool CommandLine::parse() {
+  if (state_->only_declares) return false;
   std::vector<std::string> reversed = state_->with_one_value_per_option();
   std::ranges::reverse(reversed);
   try {

@@ -11,6 +11,17 @@
 
 namespace onnx_opt::cli {
 
+struct ArgumentHelp {
+  /// Like "-o" and "--output"; none for a positional argument.
+  std::vector<std::string> names;
+  /// Empty for a flag.
+  std::string value_name;
+  std::string help;
+  std::string section;
+  /// Values to offer; it may take others.
+  std::vector<std::string> choices;
+};
+
 /// The arguments of one command. Declare them, then call parse(). `names` is like "-o,--output";
 /// the first long name is the one that messages use.
 class CommandLine {
@@ -22,6 +33,8 @@ class CommandLine {
   /// `program` is like "onnx-opt diff", and `arguments` are those that follow it.
   CommandLine(const std::string& program, const std::string& summary,
               std::vector<std::string> arguments);
+  /// One that only takes note of the declarations: its parse() does nothing, and returns false.
+  CommandLine();
   ~CommandLine();
 
   /// The heading in the help under which later options are listed.
@@ -46,6 +59,11 @@ class CommandLine {
   /// May be given many times. It also takes each following argument for which `is_value` holds.
   void repeated_option(const std::string& names, const std::string& value_name,
                        const Accept& accept, const std::string& help, Predicate is_value = nullptr);
+
+  /// For the shell to complete the latest argument with.
+  void suggest(const std::function<std::vector<std::string>()>& choices);
+
+  const std::vector<ArgumentHelp>& declared() const;
 
   /// False if the help was asked for and has been printed. Throws Error on bad usage.
   [[nodiscard]] bool parse();

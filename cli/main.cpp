@@ -9,8 +9,11 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/manual.hpp"
 #include "os/output_file.hpp"
 #include "os/resources.hpp"
+#include "os/standard_streams.hpp"
+#include "runner/runtime.hpp"
 
 namespace onnx_opt::cli {
 namespace {
@@ -20,6 +23,9 @@ struct Command {
   std::string_view summary;
   ExitStatus (*run)(CommandLine&);
 };
+
+ExitStatus completions_command(CommandLine& line);
+ExitStatus manual_command(CommandLine& line);
 
 /// The first is the default.
 constexpr std::array kCommands{
@@ -31,7 +37,32 @@ constexpr std::array kCommands{
     Command{"inspect", "Show a model's inputs, outputs, opsets, operators and size",
             inspect_command},
     Command{"operators", "List the operators that the executor runs", operators_command},
+    Command{"completions", "Print a shell's completion script", completions_command},
+    Command{"manual", "Print the manual page, for man to show", manual_command},
 };
+
+std::vector<CommandHelp> describe_commands() {
+  std::vector<CommandHelp> commands;
+  for (const Command& command : kCommands) {
+    CommandLine line;
+    command.run(line);
+    commands.push_back({std::string(command.name), std::string(command.summary), line.declared()});
+  }
+  return commands;
+}
+
+ExitStatus completions_command(CommandLine& line) {
+  std::string shell;
+  line.positional("SHELL", shell, "One of " + join(shell_names(), ", "));
+  line.suggest(shell_names);
+  if (line.parse()) print(completion_script(shell, describe_commands()));
+  return ExitStatus::Done;
+}
+
+ExitStatus manual_command(CommandLine& line) {
+  if (line.parse()) print(manual_page(describe_commands()));
+  return ExitStatus::Done;
+}
 
 std::string other_commands_text() {
   std::string result = "Other commands, each with a --help of its own:\n";
@@ -72,12 +103,15 @@ ExitStatus dispatch(std::vector<std::string> arguments) {
 }  // namespace
 }  // namespace onnx_opt::cli
 
-int main(int count, char** arguments) {
+int main(int count, char** words) {
   using namespace onnx_opt::cli;
+  const std::vector<std::string> arguments(words + 1, words + count);
   onnx_opt::tune_allocator();
+  onnx_opt::serve_runtime_if_child(arguments);
+  onnx_opt::prepare_terminal();
   onnx_opt::remove_temporary_files_on_signals();
   try {
-    return static_cast<int>(dispatch({arguments + 1, arguments + count}));
+    return static_cast<int>(dispatch(arguments));
   } catch (const onnx_opt::Error& error) {
     print_error(error.what());
   } catch (const std::system_error& error) {

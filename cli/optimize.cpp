@@ -45,6 +45,7 @@ void declare_rewriting(CommandLine& line, OptimizeOptions& options) {
       [&](const std::string& name) { options.target = parse_target(name); },
       "onnxruntime (default), onnxruntime-cpu, onnxruntime-cuda, or onnx for standard operators "
       "only. :1.22 means that release and later");
+  line.suggest(profile_names);
   line.integer_option(
       "--opset", kOldestOpset, newest_opset(), [&](int64_t opset) { options.opset = opset; },
       "Convert to this opset first, and keep it");
@@ -53,15 +54,19 @@ void declare_rewriting(CommandLine& line, OptimizeOptions& options) {
                          "Like --input-shape, and may replace sizes that are fixed");
   line.repeated_option("--only", "A,B", append_words(options.only),
                        "Run only these passes or rules");
+  line.suggest(pass_and_rule_names);
   line.repeated_option("--skip", "A,B", append_words(options.skip),
                        "Leave out these passes or rules");
+  line.suggest(pass_and_rule_names);
   line.repeated_option(
       "--rules", "FILE", [&](const std::string& path) { options.rule_files.push_back(path); },
       "Your own rules, in ONNX's text syntax. May be repeated");
   line.flag("--tune", options.tune, "Time the alternatives in --runtime, and keep the fastest");
   line.repeated_option("--prefer", "A,B", append_words(options.prefer),
                        "Turn on these preferences of the target, as --tune reports them");
+  line.suggest(preference_names);
   line.repeated_option("--avoid", "A,B", append_words(options.avoid), "Turn them off");
+  line.suggest(preference_names);
   line.option(
       "--max-growth", "LIMIT",
       [&](const std::string& limit) { options.max_growth = parse_growth_limit(limit); },
@@ -100,6 +105,7 @@ void declare_precision(CommandLine& line, PrecisionOptions& precision) {
   const auto choose = [&](const std::string& name) { precision.type = parse_precision(name); };
   line.option("--precision", "TYPE", choose,
               "Round to float16, int8 or int4, with --inputs as samples");
+  line.suggest(precision_names);
   line.real_option(
       "--max-error", "E", [&](double error) { precision.max_error = error; },
       "How far that may move an output, relative to its length (default 0.01, 0.1 or 0.2)");

@@ -8,6 +8,14 @@ target_compile_options(project_options INTERFACE
   $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>
   $<$<BOOL:${ONNX_OPT_WERROR}>:-Werror>)
 
+# This shortens a first build by a third. A compiler cache does better without it.
+function(precompile_headers target)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    target_precompile_headers(${target} PRIVATE <algorithm> <cmath> <functional> <map> <memory>
+      <optional> <ranges> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector>)
+  endif()
+endfunction()
+
 # add_layer(NAME FOLDER USES ... [PRIVATE ...]): a static library of every source under FOLDER.
 function(add_layer name folder)
   cmake_parse_arguments(PARSE_ARGV 2 layer "" "" "USES;PRIVATE")
@@ -15,5 +23,6 @@ function(add_layer name folder)
   add_library(${name} STATIC ${sources})
   set_target_properties(${name} PROPERTIES OUTPUT_NAME onnx_opt_${name})
   target_link_libraries(${name} PUBLIC project_options ${layer_USES} PRIVATE ${layer_PRIVATE})
+  precompile_headers(${name})
   set_property(GLOBAL APPEND PROPERTY ONNX_OPT_LAYERS ${name})
 endfunction()

@@ -1,5 +1,3 @@
-find_package(Catch2 3 CONFIG REQUIRED)
-
 # Test code is compiled without optimization: its compile time outweighs its run time.
 add_compile_options(-O0)
 add_compile_definitions(CATCH_CONFIG_FAST_COMPILE)
@@ -12,6 +10,7 @@ function(add_layer_tests layer)
   if(sources)
     add_executable(test_${layer} ${sources})
     target_link_libraries(test_${layer} PRIVATE ${layer} ${ARGN} Catch2::Catch2WithMain)
+    precompile_headers(test_${layer})
     add_test(NAME ${layer} COMMAND test_${layer} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endif()
 endfunction()

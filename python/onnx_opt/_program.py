@@ -20,7 +20,8 @@ CHECK_FAILED = 1
 def find_program() -> str:
     """The bundled program, or in a checkout, which bundles none, $ONNX_OPT or the built one."""
     package = Path(__file__).parent
-    bundled, built = package / "bin/onnx-opt", package.parents[1] / "build/onnx-opt"
+    name = "onnx-opt.exe" if sys.platform == "win32" else "onnx-opt"
+    bundled, built = package / "bin" / name, package.parents[1] / "build" / name
     program = bundled if bundled.exists() else Path(os.environ.get("ONNX_OPT", built))
     if not program.exists():
         raise OnnxOptError(f"{program} does not exist: install the wheel, or run make")

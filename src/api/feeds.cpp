@@ -13,7 +13,7 @@ std::vector<std::string> feed_paths(const std::string& path) {
   std::vector<std::string> archives;
   std::error_code no_folder;
   for (const auto& entry : std::filesystem::directory_iterator(path, no_folder)) {
-    if (entry.path().extension() == ".npz") archives.push_back(entry.path());
+    if (entry.path().extension() == ".npz") archives.push_back(entry.path().string());
   }
   std::ranges::sort(archives);
   if (archives.empty() || std::filesystem::exists(path + "/input_0.pb")) return {path};

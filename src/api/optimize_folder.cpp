@@ -77,7 +77,7 @@ class FolderOptimization {
     std::vector<std::string> failures;
     for (size_t index = 0; index < folder_.models.size(); ++index) {
       const std::string& name = folder_.models[index];
-      earlier_data.push_back(data_files_of(output_ / name));
+      earlier_data.push_back(data_files_of(destination_of(name)));
       const OptimizeResult& model = optimize_model(name, feeds_[index]);
       if (!model.error.empty()) failures.push_back(text("{}: {}", name, model.error));
     }
@@ -86,6 +86,13 @@ class FolderOptimization {
   }
 
  private:
+  std::string source_of(const std::string& name) const {
+    return (fs::path(input_) / name).string();
+  }
+  std::string destination_of(const std::string& name) const {
+    return (fs::path(output_) / name).string();
+  }
+
   void announce(std::string_view step) const {
     if (options_.progress) options_.progress(step);
   }
@@ -95,10 +102,10 @@ class FolderOptimization {
     std::vector<Model> models;
     std::vector<std::string> paths;
     for (const std::string& name : folder_.models) {
-      models.push_back(load_model(paths.emplace_back(input_ / name), options_.links));
-      paths.push_back(output_ / name);
+      models.push_back(load_model(paths.emplace_back(source_of(name)), options_.links));
+      paths.push_back(destination_of(name));
     }
-    for (const std::string& name : folder_.other_files) paths.push_back(output_ / name);
+    for (const std::string& name : folder_.other_files) paths.push_back(destination_of(name));
     check_report_paths(options_.reports, paths);
     return feeds_of_each(options_.feeds, models);
   }
@@ -106,13 +113,13 @@ class FolderOptimization {
   void copy_other_files() {
     announce("copying the other files");
     for (const std::string& name : folder_.subfolders) {
-      batch_.add_folder(output_ / name);
-      if (fs::equivalent(output_ / name, input_))
+      batch_.add_folder(destination_of(name));
+      if (fs::equivalent(destination_of(name), input_))
         fail("cannot write {}: it is the input's folder. Choose another destination",
-             (output_ / name).string());
+             destination_of(name));
     }
     for (const std::string& name : folder_.other_files)
-      batch_.add_copy(input_ / name, output_ / name);
+      batch_.add_copy(source_of(name), destination_of(name));
     if (!folder_.left_out.empty())
       result_.warnings.push_back("not copied: " + first_few(folder_.left_out));
   }
@@ -125,7 +132,7 @@ class FolderOptimization {
     if (!options.reproducer_folder.empty()) options.reproducer_folder += "/" + name;
     try {
       result_.models.push_back(
-          {name, optimize_in_batch(input_ / name, output_ / name, options, &batch_)});
+          {name, optimize_in_batch(source_of(name), destination_of(name), options, &batch_)});
     } catch (const Error& error) {
       fail("{}: {}", name, error.what());
     }
@@ -149,8 +156,8 @@ class FolderOptimization {
 
   const OptimizeOptions& options_;
   FolderResult& result_;
-  fs::path input_;
-  fs::path output_;
+  std::string input_;
+  std::string output_;
   ModelFolder folder_;
   std::vector<FeedOptions> feeds_;
   OutputBatch batch_;

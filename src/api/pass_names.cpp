@@ -9,14 +9,19 @@
 
 namespace onnx_opt {
 
+std::vector<std::string> pass_and_rule_names() {
+  std::vector<std::string> names;
+  for (const PassDescription& pass : list_passes()) {
+    names.push_back(pass.name);
+    for (const RuleDescription& rule : pass.rules) names.push_back(rule.name);
+  }
+  return names;
+}
+
 void check_pass_names(std::span<const std::string> names, const Rules& extra_rules,
                       const Rules& file_rules) {
   if (names.empty()) return;
-  std::vector<std::string> known;
-  for (const PassDescription& pass : list_passes()) {
-    known.push_back(pass.name);
-    for (const RuleDescription& rule : pass.rules) known.push_back(rule.name);
-  }
+  std::vector<std::string> known = pass_and_rule_names();
   if (!extra_rules.empty()) known.emplace_back("custom");
   for (const Rule& rule : extra_rules) known.push_back(rule.name);
   if (!file_rules.empty()) known.emplace_back(kFileRulesPass);

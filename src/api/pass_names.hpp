@@ -8,6 +8,9 @@
 
 namespace onnx_opt {
 
+/// Of the built-in passes and their rules.
+std::vector<std::string> pass_and_rule_names();
+
 /// Throws Error, offering the nearest name, if one of `names` is neither a pass nor a rule.
 void check_pass_names(std::span<const std::string> names, const Rules& extra_rules,
                       const Rules& file_rules);

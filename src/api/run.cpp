@@ -22,7 +22,7 @@ void check_destination(const std::string& destination) {
   while (first_new.has_parent_path() && !std::filesystem::exists(first_new.parent_path())) {
     first_new = first_new.parent_path();
   }
-  require_writable(first_new);
+  require_writable(first_new.string());
 }
 
 std::string element_text(const Tensor& tensor, int64_t index) {

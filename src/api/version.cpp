@@ -6,8 +6,10 @@
 
 namespace onnx_opt {
 
+std::string version_number() { return ONNX_OPT_VERSION; }
+
 std::string version_text() {
-  return text("onnx-opt {} (opsets up to {}; kernels for {})", ONNX_OPT_VERSION, newest_opset(),
+  return text("onnx-opt {} (opsets up to {}; kernels for {})", version_number(), newest_opset(),
               instruction_set_name());
 }
 

@@ -1,3 +1,6 @@
+// All of fmt that needs compiling is compiled here, so there is no library to link.
+#define FMT_HEADER_ONLY
+
 #include "base/text.hpp"
 
 #include <fmt/format.h>

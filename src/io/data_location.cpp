@@ -19,7 +19,7 @@ fs::path checked_location(std::string location) {
     fail("its data is external but has no valid location. Export the model again");
 
   const bool has_drive = location.size() > 2 && location.compare(1, 2, ":/") == 0;
-  if (normal.is_absolute() || has_drive || *normal.begin() == "..") {
+  if (normal.has_root_path() || has_drive || *normal.begin() == "..") {
     fail(
         "its data location '{}' is outside the model's folder, which is refused. Save the model "
         "with its data beside it or in a subfolder",
@@ -34,14 +34,16 @@ fs::path resolved(const fs::path& path) {
   return fs::canonical(path, absent);
 }
 
+bool is_there(const fs::path& path) { return path_exists(path.string()); }
+
 fs::path find_file(const std::string& model_path, const std::string& location) {
   const fs::path relative = checked_location(location);
   const fs::path beside_name = fs::path(model_path).parent_path();
   // The model may be a lone link into the folder that has its data.
   for (const fs::path& folder : {beside_name, resolved(model_path).parent_path()}) {
-    if (path_exists(folder / relative)) return folder / relative;
+    if (is_there(folder / relative)) return folder / relative;
     // A backslash separates folders if the model came from Windows, and is a letter otherwise.
-    if (path_exists(folder / location)) return folder / location;
+    if (is_there(folder / location)) return folder / location;
   }
   return beside_name / relative;
 }
@@ -69,7 +71,7 @@ void require_inside(const std::string& folder, const std::string& path) {
 
 std::string data_file_path(const std::string& model_path, const std::string& location,
                            Links links) {
-  const fs::path path = find_file(model_path, location);
+  std::string path = find_file(model_path, location).string();
   if (links == Links::Inside && path_exists(path) &&
       !holds(resolved(model_path).parent_path(), resolved(path)))
     require_inside(folder_of(model_path), path);

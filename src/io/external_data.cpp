@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool has_content(const fs::path& path, const Rope& content) {
+bool has_content(const std::string& path, const Rope& content) {
   std::error_code error;
   if (!fs::is_regular_file(path, error) || fs::file_size(path, error) != content.size())
     return false;
@@ -105,11 +105,11 @@ void DataFiles::release_pages() const {
 DataFileName choose_data_file(const std::string& model_path, const std::string& suffix,
                               const Rope& content, const OutputBatch* batch) {
   const fs::path model(model_path);
-  std::string stem = portable(model.filename());
+  std::string stem = portable(model.filename().string());
   for (int attempt = 0;; ++attempt) {
     const std::string location =
         attempt < 2 ? stem + suffix : text("{}-{}{}", stem, attempt, suffix);
-    const fs::path path = model.parent_path() / location;
+    const std::string path = (model.parent_path() / location).string();
     std::error_code error;
     const fs::file_status status = fs::symlink_status(path, error);
     const bool is_promised = batch && batch->has(path);

@@ -251,7 +251,8 @@ class GraphImporter {
       case AttributeProto::FLOAT:
         return floats({}, std::vector{proto.f()});
       case AttributeProto::FLOATS:
-        return floats({proto.floats_size()}, proto.floats());
+        return floats({proto.floats_size()},
+                      {proto.floats().data(), proto.floats().data() + proto.floats_size()});
       case AttributeProto::STRING:
         return Tensor::from_strings({}, {proto.s()});
       case AttributeProto::STRINGS:

@@ -38,13 +38,14 @@ struct Lister {
     const bool is_folder = fs::is_directory(path, absent);
     const bool is_record = relative.filename() == ".git" || relative.filename() == ".cache";
     if (is_record || (!is_folder && !fs::is_regular_file(path, absent)))
-      return found.left_out.push_back(relative);
-    if (links == Links::Inside) require_inside(root, path);
+      return found.left_out.push_back(relative.generic_string());
+    if (links == Links::Inside) require_inside(root.string(), path.string());
     if (is_folder) {
-      found.subfolders.push_back(relative);
+      found.subfolders.push_back(relative.generic_string());
       list(relative);
     } else {
-      (relative.extension() == ".onnx" ? found.models : found.other_files).push_back(relative);
+      (relative.extension() == ".onnx" ? found.models : found.other_files)
+          .push_back(relative.generic_string());
     }
   }
 };
@@ -60,7 +61,7 @@ ModelFolder list_model_folder(const std::string& folder, const std::string& avoi
   }
   std::set<fs::path> data_files;
   for (const std::string& model : lister.found.models) {
-    for (const std::string& file : data_files_of(lister.root / model))
+    for (const std::string& file : data_files_of((lister.root / model).string()))
       data_files.insert(fs::path(file).lexically_normal());
   }
   std::erase_if(lister.found.other_files, [&](const std::string& file) {

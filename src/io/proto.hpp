@@ -8,6 +8,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -18,6 +19,12 @@ namespace onnx_opt {
 
 /// Tensors up to this size are copied out of files, which also aligns them.
 inline constexpr size_t kLargestCopiedTensor = 4096;
+
+/// False if `bytes` are no such message. Older releases of protobuf take no string_view.
+inline bool parse_message(Bytes bytes, google::protobuf::MessageLite& message) {
+  return std::in_range<int>(bytes.size()) &&
+         message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
+}
 
 /// Holds the bytes of large tensors while their protos, which only refer to them, pass through
 /// protobuf and libonnx.

@@ -50,7 +50,7 @@ void parse_without_weights(const std::shared_ptr<const FileStorage>& file, Tenso
       [&](Bytes message, Rope& result) { cut_out_data(message, file, tensors, result); });
   file->release(file->bytes());
   if (skeleton.size() > kMaxProtobufBytes) fail<MalformedMessage>("its graph is over 2 GiB");
-  if (!proto.ParseFromString(skeleton.chars())) {
+  if (!parse_message(bytes_of(skeleton.chars()), proto)) {
     fail<MalformedMessage>("it does not parse, or its subgraphs nest more than {} deep",
                            kMaxSubgraphDepth);
   }
@@ -108,7 +108,7 @@ void add_location(Bytes tensor, std::set<std::string>& locations) {
     const WireField field = take_field(tensor);
     onnx::StringStringEntryProto entry;
     if (field.number == TensorProto::kExternalDataFieldNumber &&
-        entry.ParseFromString(chars_of(field.payload)) && entry.key() == "location")
+        parse_message(field.payload, entry) && entry.key() == "location")
       locations.insert(entry.value());
   }
 }

@@ -83,7 +83,7 @@ TrainingNames training_names(const Model& model) {
 
 Port training_port(Value& value) {
   onnx::ValueInfoProto mark;
-  mark.set_doc_string(kTrainingPort);
+  mark.set_doc_string(std::string(kTrainingPort));
   return {.name = value.name, .value = &value, .extras = mark.SerializeAsString()};
 }
 

@@ -100,7 +100,7 @@ void write_npz(const std::string& path, const NamedTensors& tensors) {
 
 NamedTensor parse_tensor_proto(Bytes file, const std::string& path) {
   onnx::TensorProto proto;
-  if (!proto.ParseFromString(chars_of(file)) || proto.data_type() == 0) {
+  if (!parse_message(file, proto) || proto.data_type() == 0) {
     fail(
         "it is not an .npz archive, a NumPy array or an ONNX tensor. Save feeds with "
         "np.savez(path, name=array)");
@@ -122,7 +122,7 @@ NamedTensors read_file(const std::string& path) {
 }
 
 std::string numbered_file(const std::string& folder, std::string_view stem, size_t index) {
-  return fs::path(folder) / text("{}_{}.pb", stem, index);
+  return (fs::path(folder) / text("{}_{}.pb", stem, index)).string();
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <google/protobuf/arena.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <optional>
 
 #include "io/limits.hpp"
@@ -119,7 +120,7 @@ class Skeleton {
       const WireField field = take_field(message);
       TensorProto::Segment mark;
       const bool is_marked = field.number == TensorProto::kSegmentFieldNumber &&
-                             mark.ParseFromString(chars_of(field.payload)) &&
+                             parse_message(field.payload, mark) &&
                              static_cast<uint64_t>(mark.begin()) < weights_.size();
       if (is_marked) {
         weight = &weights_[mark.begin()].tensor;
@@ -192,7 +193,8 @@ WrittenModel write_with_external_data(Skeleton& skeleton, const std::string& pat
   const Rope data = skeleton.lay_out_data();
   for (;;) {
     const DataFileName name = choose_data_file(path, options.data_suffix, data, options.batch);
-    const std::string data_path = path.substr(0, path.rfind('/') + 1) + name.location;
+    const std::string data_path =
+        std::filesystem::path(path).replace_filename(name.location).string();
     const Rope content = skeleton.referring_to(name.location);
     if (write_files(path, content, data_path, name.already_there ? nullptr : &data, options))
       return {{content.size() + data.size(), true}, data_path};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -18,43 +18,63 @@ class ChannelClosed : public std::exception {};
 /// One end of a two-way stream of bytes between processes.
 class Channel {
  public:
-  explicit Channel(Descriptor socket = Descriptor()) : socket_(std::move(socket)) {}
+  Channel() = default;
+  Channel(Descriptor input, Descriptor output)
+      : input_(std::move(input)), output_(std::move(output)) {}
 
   /// Both move all of `bytes`, or throw ChannelClosed.
   void send(Bytes bytes) const;
   void receive(std::span<std::byte> bytes) const;
   /// Whether there is something to receive, or the other end closes, within `seconds`.
   bool stirs_within(double seconds) const;
-  void wait_until_closed() const;
 
  private:
-  Descriptor socket_;
+  Descriptor input_;
+  Descriptor output_;
 };
 
-/// A copy of this process that does work which may crash or hang. It ends with this object, or
-/// when this process does, however that happens. What it prints is kept from the user.
+/// All that it needs comes through the channel, since on Windows it starts in a new program.
+using ChildWork = void (*)(const Channel&);
+
+/// A process that does work which may crash or hang. It ends with this object, or when this
+/// process does, however that happens. What it prints is kept from the user.
 class ChildProcess {
  public:
-  /// The child runs `work`, and `clean_up` if it outlives this process. Throws std::system_error.
-  ChildProcess(const std::function<void(const Channel&)>& work,
-               const std::function<void()>& clean_up);
+  /// If the child outlives this process, it removes `folder`. Throws std::system_error.
+  ChildProcess(ChildWork work, const std::string& folder);
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
-  ~ChildProcess();
+  ~ChildProcess() { stop(); }
 
   const Channel& channel() const { return channel_; }
   /// For use after ChannelClosed: the signal or exit status, and the last line that it printed.
   std::string cause_of_death();
 
  private:
-  int stop();
+  /// Says how it ended.
+  std::string stop();
 
   Channel channel_;
+  /// A pipe that nothing is written to. The child sees it close when this process ends.
+  Descriptor lifeline_;
   Descriptor log_;
-  int id_ = -1;
+  /// Its number or handle; 0 once it is stopped.
+  intptr_t process_ = 0;
 };
 
-/// What a program on the PATH prints, if it can be started and succeeds.
-std::optional<std::string> output_of(std::vector<std::string> command);
+/// Where a child is this program started again, main() has to call this first, with the `work`
+/// that ChildProcess is given. In a child it does not return.
+void work_if_child(ChildWork work, std::span<const std::string> arguments);
+
+/// The last line that a program on the PATH prints, if it can be started and succeeds.
+std::optional<std::string> last_line_printed_by(std::vector<std::string> command);
+
+/// How the PATH names the Python interpreter, and where a virtual or a conda environment has it.
+struct PythonNames {
+  std::string_view on_path;
+  std::string_view in_virtual_environment;
+  std::string_view in_conda_environment;
+};
+extern const PythonNames kPythonNames;
 
 }  // namespace onnx_opt

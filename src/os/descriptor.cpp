@@ -5,15 +5,29 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 
 namespace onnx_opt {
+namespace {
+
+constexpr size_t kMostAtOnce = size_t{1} << 30;
+
+}  // namespace
 
 bool Descriptor::write_all(Bytes bytes) const {
-  constexpr size_t kLargestWrite = size_t{1} << 30;
   while (!bytes.empty()) {
-    const ssize_t written = ::write(number_, bytes.data(), std::min(bytes.size(), kLargestWrite));
+    const ssize_t written = ::write(number_, bytes.data(), std::min(bytes.size(), kMostAtOnce));
     if (written < 0 && errno != EINTR) return false;
     if (written > 0) bytes = bytes.subspan(written);
+  }
+  return true;
+}
+
+bool Descriptor::read_all(std::span<std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = ::read(number_, bytes.data(), std::min(bytes.size(), kMostAtOnce));
+    if (count == 0 || (count < 0 && errno != EINTR)) return false;
+    if (count > 0) bytes = bytes.subspan(count);
   }
   return true;
 }
@@ -25,8 +39,8 @@ std::string system_error_text() { return std::strerror(errno); }
 bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 std::string folder_of(const std::string& path) {
-  const size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "." : path.substr(0, std::max<size_t>(slash, 1));
+  const std::filesystem::path folder = std::filesystem::path(path).parent_path();
+  return folder.empty() ? "." : folder.string();
 }
 
 }  // namespace onnx_opt

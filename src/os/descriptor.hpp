@@ -15,7 +15,7 @@ inline std::string_view chars_of(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-/// Owns a POSIX file descriptor. Failures are reported through errno.
+/// Owns a file descriptor of the C runtime. Failures are reported through errno.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number) {}
@@ -30,6 +30,8 @@ class Descriptor {
   int number() const { return number_; }
 
   [[nodiscard]] bool write_all(Bytes bytes) const;
+  /// False if the file ends first, too.
+  [[nodiscard]] bool read_all(std::span<std::byte> bytes) const;
   /// Network file systems may report a full disk only here.
   bool close();
 

@@ -1,27 +1,17 @@
 #include "os/output_batch.hpp"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <ranges>
 
 #include "base/error.hpp"
+#include "os/files.hpp"
 #include "os/mapped_file.hpp"
 
 namespace onnx_opt {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Each file stays open until the end, and the usual limit is only 1024.
-void allow_open_files(size_t count) {
-  constexpr size_t kForOtherUses = 256;
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || count + kForOtherUses < limit.rlim_cur) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 std::shared_ptr<const MappedFile> map_source(const std::string& path) {
   try {
@@ -46,7 +36,8 @@ void OutputBatch::add_folder(const std::string& path) {
   for (const fs::path& part : fs::path(path)) {
     std::error_code error;
     folder /= part;
-    if (fs::create_directory(folder, error)) new_folders_.push_back(folder);
+    if (!folder.has_relative_path()) continue;
+    if (fs::create_directory(folder, error)) new_folders_.push_back(folder.string());
     if (error)
       fail("cannot make the folder {}: {}. Choose another destination", folder.string(),
            error.message());
@@ -54,7 +45,8 @@ void OutputBatch::add_folder(const std::string& path) {
 }
 
 OutputFile& OutputBatch::add_file(const std::string& path) {
-  allow_open_files(files_.size() + new_files_.size());
+  // Each file stays open until the end, and the usual limit is only 1024.
+  files::allow_open_files(files_.size() + new_files_.size());
   return files_.emplace_back(path);
 }
 
@@ -82,8 +74,8 @@ bool OutputBatch::has(const std::string& path) const {
 
 void OutputBatch::commit() {
   // A full disk may show only now, and must do so before anything is replaced.
-  for (const auto* files : {&new_files_, &files_})
-    std::ranges::for_each(*files, &OutputFile::sync_content);
+  for (const auto* list : {&new_files_, &files_})
+    std::ranges::for_each(*list, &OutputFile::sync_content);
   for (OutputFile& file : new_files_) {
     if (!file.commit_as_new())
       fail("cannot write {}: another run has just made it. Run again", file.path());

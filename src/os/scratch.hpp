@@ -8,10 +8,17 @@
 
 namespace onnx_opt {
 
+/// A hidden name that is all but certain to be free.
+std::string temporary_name_in(const std::string& folder);
+
+/// A file that vanishes once it is closed: in `folder`, or if that is empty or unwritable, in the
+/// system's temporary folder. Empty on failure.
+Descriptor open_scratch(const std::string& folder);
+
 /// A temporary file without a name, which vanishes with the process.
 class ScratchFile {
  public:
-  /// The file goes in `folder`; if that is empty or unwritable, in $TMPDIR, /var/tmp or /tmp.
+  /// `folder` is as for open_scratch().
   explicit ScratchFile(const std::string& folder);
 
   /// A copy of `bytes` on disk, or null if there is no room. It may outlive this object, and its
@@ -23,17 +30,16 @@ class ScratchFile {
   uint64_t end_ = 0;
 };
 
-/// A private folder in $TMPDIR, /var/tmp or /tmp, which lasts as long as this object.
+/// A private folder in the system's temporary folder, which lasts as long as this object.
 class TemporaryFolder {
  public:
   /// Throws std::system_error.
   TemporaryFolder();
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() { remove(); }
+  ~TemporaryFolder();
 
   const std::string& path() const { return path_; }
-  void remove() const;
 
  private:
   std::string path_;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace onnx_opt {
 
@@ -22,5 +24,8 @@ class SharedLibrary {
 
   void* handle_;
 };
+
+/// What this system calls the file of a library: with its version first, where it has such a name.
+std::vector<std::string> library_file_names(std::string_view name, int major_version);
 
 }  // namespace onnx_opt

@@ -5,6 +5,9 @@
 
 namespace onnx_opt {
 
+/// Has it take UTF-8 and colours. For programs to call once.
+void prepare_terminal();
+
 bool is_terminal(std::FILE* stream);
 /// 0 if unknown.
 int terminal_columns(std::FILE* stream);

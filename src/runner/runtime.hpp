@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,10 @@ struct RuntimeOptions {
   /// Libraries of custom operators.
   std::vector<std::string> op_libraries;
 };
+
+/// On Windows the runtime runs in a second instance of this program, so main() has to call this
+/// first. In that instance it does not return.
+void serve_runtime_if_child(std::span<const std::string> arguments);
 
 /// Null if `options` name no runtime. Throws Error, with what to install, unless the runtime has
 /// been seen to load a model on the provider.

@@ -133,6 +133,7 @@ TEST_CASE("an output file appears only when it is committed") {
   CHECK_THROWS_WITH(require_writable(folder.path()), ContainsSubstring("Name a file"));
 }
 
+#ifndef _WIN32
 TEST_CASE("replacing a file keeps its permissions, and replacing a link spares its target") {
   namespace fs = std::filesystem;
   const ScratchFolder folder;
@@ -145,6 +146,7 @@ TEST_CASE("replacing a file keeps its permissions, and replacing a link spares i
   CHECK(folder.content("link") == "later");
   CHECK(fs::status(folder / "link").permissions() == only_owner);
 }
+#endif
 
 TEST_CASE("the spill store maps large tensors once its allowance is used") {
   const ScratchFolder folder;
@@ -154,12 +156,16 @@ TEST_CASE("the spill store maps large tensors once its allowance is used") {
     for (const int64_t size : {100'000, 10, 100'001, 100'002, 100'003})
       stored.push_back(store.store(ramp(size)));
   }
+#ifndef _WIN32
   CHECK(folder.names().empty());
+#endif
   CHECK_FALSE(stored[0].is_mapped());
   CHECK_FALSE(stored[1].is_mapped());
   CHECK(stored[2].is_mapped());
   stored.erase(stored.begin() + 3);
   for (const Tensor& tensor : stored) CHECK(tensor == ramp(tensor.size()));
+  stored.clear();
+  CHECK(folder.names().empty());
 }
 
 TEST_CASE("tensors survive both kinds of tensor file") {

@@ -38,12 +38,12 @@ TEST_CASE("what is proved of the corpus holds on its feeds", "[shape]") {
   for (const fs::path& folder : entries_of("testdata/corpus")) {
     if (!fs::exists(folder / "model.onnx")) continue;
     DYNAMIC_SECTION(folder.filename().string()) {
-      Model model = read_model(folder / "model.onnx");
+      Model model = read_model((folder / "model.onnx").string());
       ShapeAnalysis shapes(model);
       shapes.run();
       for (const fs::path& file : entries_of(folder)) {
         if (file.extension() != ".npz") continue;
-        const std::string complaint = first_false_claim(model, read_tensors(file));
+        const std::string complaint = first_false_claim(model, read_tensors(file.string()));
         CAPTURE(file, complaint);
         CHECK(complaint.empty());
       }

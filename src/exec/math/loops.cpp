@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "exec/instruction_set.hpp"
+#include "os/processors.hpp"
 
 namespace onnx_opt::kernels {
 
@@ -25,10 +26,8 @@ const Loops<float>& fastest_supported() {
   const char* const setting = std::getenv("ONNX_OPT_INSTRUCTION_SET");
   const std::string_view limit = setting ? setting : "";
   if (limit == "baseline") return baseline::kFloatLoops;
-  // These also ask whether the operating system saves the wide registers.
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    const bool wide = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+  if (const X86Vectors vectors = widest_x86_vectors(); vectors != X86Vectors::Baseline) {
+    const bool wide = vectors == X86Vectors::Avx512;
     return wide && limit != "avx2" ? avx512::kFloatLoops : avx2::kFloatLoops;
   }
 #endif

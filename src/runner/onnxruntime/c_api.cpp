@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/error.hpp"
+#include "runner/onnxruntime/library_search.hpp"
 
 namespace onnx_opt::ort {
 namespace {
@@ -49,7 +50,7 @@ std::string tidied(std::string message) {
 
 Api::Api(const SharedLibrary& library) : library_(library) {
   auto* const get_base = library.find<const ApiBase*()>("OrtGetApiBase");
-  if (!get_base) fail("it is not ONNX Runtime's library. Name a libonnxruntime.so");
+  if (!get_base) fail("it is not ONNX Runtime's library. Name a {}", runtime_file_names().back());
   release_ = get_base()->release();
   table_ = get_base()->table(kTableVersion);
   if (!table_) fail("it is release {}. Install 1.{} or later", release_, kTableVersion);

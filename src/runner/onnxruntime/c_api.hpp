@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <type_traits>
@@ -21,6 +22,10 @@ struct ShapeInfo;
 struct Status;
 struct Value;
 
+/// The runtime takes paths in the system's own characters, which on Windows are wide.
+using Path = std::filesystem::path;
+using PathText = const Path::value_type*;
+
 enum class ValueKind : int { Unknown = 0, Tensor = 1, Sequence = 2, Map = 3 };
 
 template <class Signature>
@@ -36,12 +41,12 @@ inline constexpr Entry<int(const Status*)> kGetErrorCode{1};
 inline constexpr Entry<const char*(const Status*)> kGetErrorMessage{2};
 inline constexpr Call<int, const char*, Environment**> kCreateEnv{3};
 inline constexpr Call<const Environment*> kDisableTelemetryEvents{6};
-inline constexpr Call<const Environment*, const char*, const Options*, Session**> kCreateSession{7};
+inline constexpr Call<const Environment*, PathText, const Options*, Session**> kCreateSession{7};
 inline constexpr Call<Session*, const void*, Texts, const Value* const*, size_t, Texts, size_t,
                       Value**>
     kRun{9};
 inline constexpr Call<Options**> kCreateSessionOptions{10};
-inline constexpr Call<Options*, const char*> kEnableProfiling{14};
+inline constexpr Call<Options*, PathText> kEnableProfiling{14};
 inline constexpr Call<Options*, int> kSetSessionGraphOptimizationLevel{23};
 inline constexpr Call<Options*, int> kSetIntraOpNumThreads{24};
 inline constexpr Call<Allocator*, const int64_t*, size_t, int, Value**> kCreateTensorAsOrtValue{48};
@@ -67,7 +72,7 @@ inline constexpr Call<Options*, const char*, const char*> kAddSessionConfigEntry
 inline constexpr Call<const Value*, int*> kHasValue{192};
 inline constexpr Call<Options*, const char*, Texts, Texts, size_t>
     kSessionOptionsAppendExecutionProvider{216};
-inline constexpr Call<Options*, const char*> kRegisterCustomOpsLibraryV2{228};
+inline constexpr Call<Options*, PathText> kRegisterCustomOpsLibraryV2{228};
 
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;

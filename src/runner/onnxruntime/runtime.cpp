@@ -129,23 +129,27 @@ Installation find_installation(const RuntimeOptions& options) {
   // The loader would look for a bare name on its own path.
   for (const std::string& path : options.op_libraries) {
     if (!path_exists(path)) fail("the library of operators {} does not exist", path);
-    installation.op_libraries.push_back(std::filesystem::absolute(path));
+    installation.op_libraries.push_back(std::filesystem::absolute(path).string());
   }
   if (options.library.empty()) {
     installation.library = library_of_python();
   } else if (path_exists(options.library)) {
-    installation.library = std::filesystem::absolute(options.library);
+    installation.library = std::filesystem::absolute(options.library).string();
   } else {
     fail(
-        "{} does not exist. Name a libonnxruntime.so, or run 'pip install onnxruntime' and leave "
+        "{} does not exist. Name a {}, or run 'pip install onnxruntime' and leave "
         "out --runtime-library",
-        options.library);
+        options.library, runtime_file_names().back());
   }
   return installation;
 }
 
 }  // namespace
 }  // namespace ort
+
+void serve_runtime_if_child(std::span<const std::string> arguments) {
+  work_if_child(ort::serve, arguments);
+}
 
 std::unique_ptr<Runner> open_runtime(const RuntimeOptions& options) {
   if (options.name.empty()) {

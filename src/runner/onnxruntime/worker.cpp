@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "os/resources.hpp"
+#include "runner/onnxruntime/library_search.hpp"
 #include "runner/onnxruntime/messages.hpp"
 #include "runner/onnxruntime/values.hpp"
 
@@ -18,7 +19,7 @@ constexpr int kAllOptimizations = 99;
 
 SharedLibrary library_on_loader_path() {
   std::string cause;
-  for (const char* name : {"libonnxruntime.so.1", "libonnxruntime.so"}) {
+  for (const std::string& name : runtime_file_names()) {
     try {
       return SharedLibrary(name);
     } catch (const Error& error) {
@@ -27,8 +28,8 @@ SharedLibrary library_on_loader_path() {
   }
   fail(
       "it is neither in the active Python environment nor on the loader's path ({}). Run 'pip "
-      "install onnxruntime', or name a libonnxruntime.so with --runtime-library",
-      cause);
+      "install onnxruntime', or name a {} with --runtime-library",
+      cause, runtime_file_names().back());
 }
 
 Api load_api(const std::string& path) {
@@ -42,9 +43,10 @@ Options* session_options(const Api& api, const Job& job) {
            job.optimizes ? kAllOptimizations : kNoOptimizations);
   // Threads that went on spinning after a run would slow the model whose turn is next.
   api.call(kAddSessionConfigEntry, options, "session.force_spinning_stop", "1");
-  if (!job.profile_prefix.empty()) api.call(kEnableProfiling, options, job.profile_prefix.c_str());
+  if (!job.profile_prefix.empty())
+    api.call(kEnableProfiling, options, Path(job.profile_prefix).c_str());
   for (const std::string& library : job.installation.op_libraries)
-    api.call(kRegisterCustomOpsLibraryV2, options, library.c_str());
+    api.call(kRegisterCustomOpsLibraryV2, options, Path(library).c_str());
   use_provider(api, options, *job.installation.provider);
   return options;
 }
@@ -68,7 +70,8 @@ class LoadedSession {
     api_.call(kDisableTelemetryEvents, environment);
     const Options* options = session_options(api_, job);
     bytes_before_ = peak_resident_bytes();
-    session_ = api_.get<Session*>(kCreateSession, environment, job.model_path.c_str(), options);
+    session_ =
+        api_.get<Session*>(kCreateSession, environment, Path(job.model_path).c_str(), options);
   }
 
   const std::string& release() const { return api_.release(); }
@@ -140,9 +143,28 @@ void answer(Request request, const LoadedSession& session, const Channel& channe
   }
 }
 
+/// Calls `action` with each member but the provider.
+void for_each_part(auto& job, const auto& action) {
+  const auto each = [&](auto&... parts) { (action(parts), ...); };
+  each(job.installation.library, job.installation.op_libraries, job.threads, job.optimizes,
+       job.model_path, job.profile_prefix, job.inputs, job.outputs);
+}
+
+Job take_job(const Channel& channel) {
+  Job job{.installation = {.provider = &provider_named(take<std::string>(channel))}};
+  for_each_part(job, [&](auto& part) { fill(channel, part); });
+  return job;
+}
+
 }  // namespace
 
-void serve(const Job& job, const Channel& channel) {
+void put(const Channel& channel, const Job& job) {
+  put(channel, std::string(job.installation.provider->name));
+  for_each_part(job, [&](const auto& part) { put(channel, part); });
+}
+
+void serve(const Channel& channel) {
+  const Job job = take_job(channel);
   std::optional<LoadedSession> session;
   for (;;) {
     const auto request = take<Request>(channel);

@@ -29,7 +29,9 @@ struct Job {
   std::vector<std::string> outputs;
 };
 
-/// Answers requests until the channel closes. The first must be Request::Load.
-void serve(const Job& job, const Channel& channel);
+void put(const Channel& channel, const Job& job);
+
+/// Takes a Job, and answers requests until the channel closes. The first must be Request::Load.
+void serve(const Channel& channel);
 
 }  // namespace onnx_opt::ort

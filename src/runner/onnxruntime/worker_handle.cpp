@@ -61,12 +61,12 @@ auto WorkerHandle::ask(std::optional<double> time_limit, const Reader& read,
 
 WorkerHandle::WorkerHandle(Job job, const Model& model, bool profiles)
     : job_(completed(std::move(job), model, folder_.path(), profiles)),
-      child_([this](const Channel& channel) { serve(job_, channel); },
-             [this] { folder_.remove(); }) {
+      child_(serve, folder_.path()) {
   const WrittenModel written = write_copy(model, job_.model_path);
   release_ = ask(load_limit(model, written.size, *job_.installation.provider), take<std::string>,
-                 Request::Load);
-  std::filesystem::remove(job_.model_path);
+                 job_, Request::Load);
+  std::error_code still_open;
+  std::filesystem::remove(job_.model_path, still_open);
 }
 
 RunOutputs WorkerHandle::run(const NamedTensors& feeds, std::optional<double> time_limit) {

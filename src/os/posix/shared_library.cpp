@@ -15,4 +15,12 @@ void* SharedLibrary::address_of(const std::string& symbol) const {
   return dlsym(handle_, symbol.c_str());
 }
 
+std::vector<std::string> library_file_names(std::string_view name, int major_version) {
+#ifdef __APPLE__
+  return {text("lib{}.{}.dylib", name, major_version), text("lib{}.dylib", name)};
+#else
+  return {text("lib{}.so.{}", name, major_version), text("lib{}.so", name)};
+#endif
+}
+
 }  // namespace onnx_opt

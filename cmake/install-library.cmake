@@ -1,5 +1,5 @@
-# The relocatable tree: the program, the library with its headers and CMake package, and in
-# lib/onnx-opt every library that they need but glibc.
+# The rest of the relocatable tree on Linux: the library with its headers and CMake package, and in
+# lib/onnx-opt every library that it and the program need but glibc.
 include(CMakePackageConfigHelpers)
 if(POLICY CMP0207)
   cmake_policy(SET CMP0207 NEW)
@@ -24,8 +24,7 @@ set_target_properties(onnx_opt PROPERTIES
   INSTALL_RPATH $ORIGIN/onnx-opt)
 set_target_properties(onnx-opt PROPERTIES INSTALL_RPATH $ORIGIN/../${private_libraries})
 
-install(TARGETS onnx-opt RUNTIME_DEPENDENCY_SET needed DESTINATION bin)
-install(TARGETS onnx_opt EXPORT targets DESTINATION lib)
+install(TARGETS onnx_opt EXPORT targets RUNTIME_DEPENDENCY_SET needed DESTINATION lib)
 # conda's GCC adds its environment to every RPATH, and CMake would keep that part.
 install(CODE [[
   set(tree "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
@@ -47,9 +46,6 @@ find_file(ONNX_OPT_FMT_HEADER fmt/base.h HINTS ${fmt_includes} REQUIRED)
 install(FILES ${ONNX_OPT_FMT_HEADER} DESTINATION include/onnx_opt/fmt)
 
 install(EXPORT targets NAMESPACE onnx-opt:: FILE onnx-opt-targets.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(onnx-opt-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(onnx-opt-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/onnx-opt-config.cmake ${PROJECT_BINARY_DIR}/onnx-opt-config-version.cmake
   DESTINATION ${package_folder})
-
-install(FILES README.md CHANGELOG.md LICENSE NOTICE DESTINATION share/doc/onnx-opt)
-install(DIRECTORY docs DESTINATION share/doc/onnx-opt)

@@ -1,7 +1,10 @@
 #include "os/resources.hpp"
 
-#include <malloc.h>
 #include <sys/resource.h>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 namespace onnx_opt {
 
@@ -19,7 +22,11 @@ void tune_allocator() {
 int64_t peak_resident_bytes() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return usage.ru_maxrss;
+#else
   return int64_t{usage.ru_maxrss} * 1024;
+#endif
 }
 
 }  // namespace onnx_opt

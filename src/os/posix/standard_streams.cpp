@@ -6,6 +6,8 @@
 
 namespace onnx_opt {
 
+void prepare_terminal() {}
+
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }
 
 int terminal_columns(std::FILE* stream) {

@@ -1,0 +1,26 @@
+# libzip from its source, with the one compression that NumPy writes.
+enable_language(C)
+block()
+  fetch_source(zlib)
+  file(GLOB sources ${zlib_source}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/gz[a-z]+\\.c$")
+  add_library(zlib STATIC EXCLUDE_FROM_ALL ${sources})
+  target_include_directories(zlib SYSTEM PUBLIC ${zlib_source})
+  add_library(ZLIB::ZLIB ALIAS zlib)
+  # This answers libzip's own search for zlib.
+  file(WRITE ${CMAKE_FIND_PACKAGE_REDIRECTS_DIR}/zlib-config.cmake "")
+  file(WRITE ${CMAKE_FIND_PACKAGE_REDIRECTS_DIR}/zlib-config-version.cmake
+    "set(PACKAGE_VERSION_COMPATIBLE TRUE)")
+
+  fetch_source(libzip)
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+  foreach(part COMMONCRYPTO GNUTLS MBEDTLS OPENSSL WINDOWS_CRYPTO BZIP2 LZMA ZSTD)
+    set(ENABLE_${part} OFF)
+  endforeach()
+  foreach(part TOOLS REGRESS OSSFUZZ EXAMPLES DOC SHARED_LIBS)
+    set(BUILD_${part} OFF)
+  endforeach()
+  set(LIBZIP_DO_INSTALL OFF)
+  add_subdirectory(${libzip_source} libzip EXCLUDE_FROM_ALL SYSTEM)
+  target_compile_options(zip PRIVATE -w)
+endblock()

@@ -7,6 +7,7 @@ PREFIX := $(HOME)/.local
 MODEL := testdata/corpus/gpt2_past/model.onnx
 PRESET := asan
 FILES :=
+PORTS := linux-aarch64 windows-x86_64
 
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
@@ -24,13 +25,20 @@ export CMAKE_CXX_COMPILER_LAUNCHER := ccache
 # With relative paths the build trees share their objects, so the wheel compiles nothing again.
 export CCACHE_BASEDIR := $(CURDIR)
 export PYTHONNOUSERSITE := 1
+export WINEDEBUG := -all
 
 CONFIGURE := cmake -DCMAKE_LINKER_TYPE=MOLD --log-level=WARNING --preset
 VERSION := $(shell sed -n 's/^project.onnx-opt VERSION \([0-9.]*\).*/\1/p' CMakeLists.txt)
-TARBALL := onnx-opt-$(VERSION)-linux-$(shell uname -m)
+ARCH := $(shell uname -m)
+TARBALL := onnx-opt-$(VERSION)-linux-$(ARCH)
 
-.PHONY: program demo test test-packages test-pytorch test-published test-sanitized install dist \
-	wheel bench docs lint tidy format clean help env env-pytorch configure everything
+WHEEL_TAG.linux-aarch64 := manylinux_2_28_aarch64
+WHEEL_TAG.windows-x86_64 := win_amd64
+PACK.linux-aarch64 = tar --owner=0 --group=0 -czf $(CURDIR)/dist/$(1).tar.gz $(1)
+PACK.windows-x86_64 = cmake -E tar cf $(CURDIR)/dist/$(1).zip --format=zip $(1)
+
+.PHONY: program demo test test-packages test-pytorch test-published test-sanitized test-ports \
+	test-pip install dist wheel sdist ports bench docs lint tidy format clean help env env-pytorch configure everything
 
 program: configure ## Build build/onnx-opt
 	@cmake --build build --target onnx-opt
@@ -48,6 +56,13 @@ test-packages: dist wheel ## Test the tarball, the CMake package and the wheel
 
 test-pytorch: program wheel env-pytorch ## Test the wheel, the CI example and diff beside PyTorch
 	"$(PYTORCH_ENV)/bin/python" -m pytest tests/pytorch -m 'not published'
+
+test-ports: ports .env-pythons/ready ## Test the builds for Arm under QEMU, and for Windows under Wine
+	for port in $(PORTS); do cmake --build build-$$port; ctest --test-dir build-$$port --output-on-failure --parallel; done
+	pytest -n auto tests/ports
+
+test-pip: sdist ## Install the last commit and the sdist with pip and the system's compiler alone
+	pytest tests/pip
 
 test-published: program env-pytorch ## Download MiniLM and GPT-2 (0.7 GB), and test on real text
 	"$(PYTORCH_ENV)/bin/python" -m pytest tests/pytorch -m published
@@ -69,10 +84,29 @@ dist: ## Pack that tree as a tarball in dist/
 	mkdir -p dist
 	tar -C build --owner=0 --group=0 -czf dist/$(TARBALL).tar.gz $(TARBALL)
 
-wheel: env ## Build a self-contained manylinux wheel in dist/
-	rm -rf build-wheel/unrepaired dist/onnx_opt-*.whl
-	pip wheel . --quiet --no-deps --no-build-isolation --wheel-dir build-wheel/unrepaired
-	auditwheel repair --wheel-dir dist build-wheel/unrepaired/*.whl 2>&1 | tail -n 1
+# The libonnx of the environment needs a newer libstdc++ than manylinux_2_28 allows, so the wheel
+# gets its libraries from their sources, and holds libstdc++ too.
+wheel: env ## Build a self-contained manylinux_2_28 wheel in dist/
+	rm -rf build-wheel/unrepaired dist/onnx_opt-*linux*_$(ARCH).whl
+	pip wheel . --quiet --no-deps --no-build-isolation --wheel-dir build-wheel/unrepaired \
+		-Ccmake.define.CMAKE_DISABLE_FIND_PACKAGE_{Protobuf,PkgConfig}=ON \
+		-Ccmake.define.CMAKE_EXE_LINKER_FLAGS='-static-libstdc++ -static-libgcc'
+	auditwheel repair --plat manylinux_2_28_$(ARCH) --only-plat --wheel-dir dist \
+		build-wheel/unrepaired/*.whl 2>&1 | tail -n 1
+
+sdist: env ## Pack the source for pip in dist/
+	python -c 'from scikit_build_core.build import build_sdist; build_sdist("dist")'
+
+ports: $(PORTS:%=port-%) ## Cross-compile an archive and a wheel for each of PORTS into dist/
+
+port-%: export PATH := $(CURDIR)/.env-zig/ziglang:$(PATH)
+port-%: .env-zig/ready
+	pip wheel . --quiet --no-deps --no-build-isolation --wheel-dir dist -Cbuild-dir=build-$* \
+		-Ccmake.toolchain-file=cmake/ports/$*.cmake -Ccmake.define.ONNX_OPT_BUILD_TESTS=ON \
+		-Cinstall.strip=false -Cwheel.tags=py3-none-$(WHEEL_TAG.$*)
+	rm -rf build-$*/onnx-opt-$(VERSION)-$*
+	cmake --install build-$* --prefix build-$*/onnx-opt-$(VERSION)-$* >/dev/null
+	cd build-$* && $(call PACK.$*,onnx-opt-$(VERSION)-$*)
 
 bench: program ## Measure everything in docs/benchmarks.md
 	bench/run
@@ -83,7 +117,7 @@ docs: program ## Write the pages that come from the code
 lint: env ## Check formatting, Python types, scripts and workflows, in all files or FILES
 	tools/lint $(FILES)
 
-tidy: configure ## Run clang-tidy on all C++ files, or on FILES
+tidy: configure .env-zig/ready ## Run clang-tidy on all C++ files, or on FILES
 	tools/tidy $(FILES)
 
 format: env ## Format all files, or FILES
@@ -113,4 +147,12 @@ env-pytorch: $(PYTORCH_READY)
 # The tests hold a sample of outputs to an old ONNX Runtime too, which runs on the main NumPy.
 .env-old-runtime/ready: | env
 	pip install --quiet --no-deps --upgrade --target .env-old-runtime onnxruntime==1.20.1
+	@touch $@
+
+.env-zig/ready: | env
+	pip install --quiet --no-deps --upgrade --target .env-zig ziglang==0.16.0
+	@touch $@
+
+.env-pythons/ready: tools/create-foreign-pythons | env
+	tools/create-foreign-pythons .env-pythons
 	@touch $@

@@ -1,6 +1,7 @@
 """The tarball and the wheel in dist/, away from the checkout. Run by `make test-packages`."""
 
 import os
+import platform
 import re
 import subprocess
 import tarfile
@@ -15,6 +16,8 @@ from oracle import CORPUS, ROOT, check_rewrite, count_ops
 
 CASE = CORPUS["gpt2_past"]
 RUNTIME_LIBRARY = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*"))
+TARBALL = f"onnx-opt-*-linux-{platform.machine()}.tar.gz"
+WHEEL = f"onnx_opt-*linux*_{platform.machine()}.whl"
 BARE_ENVIRONMENT = {"PATH": os.defpath}
 
 
@@ -50,7 +53,6 @@ def check_libraries(program, home):
     assert "not found" not in listing
     libraries = [Path(path).resolve() for path in re.findall(r"=> (.+) \(0x", listing)]
     outside = [path for path in libraries if not path.is_relative_to(home.resolve())]
-    assert len(outside) < len(libraries)
     for path in outside:
         assert re.match(r"/(usr/)?lib", str(path)), path
         assert re.match(r"(ld-|lib(c|m|dl|rt|pthread|z|gcc_s|stdc\+\+)[.-])", path.name), path
@@ -59,7 +61,7 @@ def check_libraries(program, home):
 @pytest.fixture(scope="module")
 def tree(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unpacked here")
-    with tarfile.open(only_file("onnx-opt-*.tar.gz")) as archive:
+    with tarfile.open(only_file(TARBALL)) as archive:
         archive.extractall(folder, filter="data")
     (top,) = folder.iterdir()
     return top
@@ -69,7 +71,7 @@ def tree(tmp_path_factory):
 def clean_venv(tmp_path_factory):
     folder = tmp_path_factory.mktemp("venv")
     venv.create(folder, with_pip=True)
-    run(folder / "bin/pip", "install", "--no-index", only_file("onnx_opt-*.whl"))
+    run(folder / "bin/pip", "install", "--no-index", only_file(WHEEL))
     return folder
 
 
@@ -113,14 +115,20 @@ def test_each_installed_header_compiles_alone(tree):
         list(pool.map(lambda header: run(*compiler, header, env=os.environ), headers))
 
 
-def test_the_wheel_serves_every_python():
-    assert re.fullmatch(r"onnx_opt-[\d.]+-py3-none-manylinux.*", only_file("onnx_opt-*.whl").name)
+def test_the_wheel_serves_every_python_from_glibc_2_28():
+    assert re.fullmatch(r"onnx_opt-[\d.]+-py3-none-manylinux_2_28_.*", only_file(WHEEL).name)
 
 
 def test_the_wheel_provides_the_command(clean_venv, tmp_path):
     (program,) = clean_venv.glob("lib/*/site-packages/onnx_opt/bin/onnx-opt")
     check_libraries(program, clean_venv)
     check_program(clean_venv / "bin/onnx-opt", tmp_path)
+
+
+def test_both_bring_the_manual_page_and_the_completions(tree, clean_venv):
+    for share in (tree / "share", clean_venv / "share"):
+        assert "precision" in (share / "man/man1/onnx-opt.1").read_text()
+        assert "--precision" in (share / "bash-completion/completions/onnx-opt").read_text()
 
 
 def test_the_wheel_optimizes_files_without_any_other_package(clean_venv, tmp_path):

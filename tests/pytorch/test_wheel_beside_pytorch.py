@@ -1,6 +1,7 @@
 """The wheel in dist/, where export scripts use it. Run by `make test-pytorch`."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,7 @@ EXAMPLE = ROOT / "examples/pytorch-ci"
 def environment(tmp_path_factory):
     """Variables under which this Python, which has PyTorch, also has the wheel."""
     folder = tmp_path_factory.mktemp("site")
-    (wheel,) = (ROOT / "dist").glob("onnx_opt-*.whl")
+    (wheel,) = (ROOT / "dist").glob(f"onnx_opt-*linux*_{platform.machine()}.whl")
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-index", "--target"]
     subprocess.run([*install, folder, wheel], check=True)
     path = [str(folder / "bin"), os.path.dirname(sys.executable), os.defpath]

@@ -79,7 +79,7 @@ install: configure ## Install a relocatable tree in PREFIX (default ~/.local)
 	cmake --install build --strip --prefix "$(PREFIX:~/%=$(HOME)/%)" >/dev/null
 
 dist: ## Pack that tree as a tarball in dist/
-	rm -rf build/$(TARBALL)
+	rm -rf build/$(TARBALL) dist/onnx-opt-*-linux-$(ARCH).tar.gz
 	$(MAKE) install PREFIX="$(CURDIR)/build/$(TARBALL)"
 	mkdir -p dist
 	tar -C build --owner=0 --group=0 -czf dist/$(TARBALL).tar.gz $(TARBALL)
@@ -95,16 +95,17 @@ wheel: env ## Build a self-contained manylinux_2_28 wheel in dist/
 		build-wheel/unrepaired/*.whl 2>&1 | tail -n 1
 
 sdist: env ## Pack the source for pip in dist/
+	rm -f dist/onnx_opt-*.tar.gz
 	python -c 'from scikit_build_core.build import build_sdist; build_sdist("dist")'
 
 ports: $(PORTS:%=port-%) ## Cross-compile an archive and a wheel for each of PORTS into dist/
 
 port-%: export PATH := $(CURDIR)/.env-zig/ziglang:$(PATH)
 port-%: .env-zig/ready
+	rm -rf {build-$*,dist}/onnx-opt-*-$** dist/onnx_opt-*-$(WHEEL_TAG.$*).whl
 	pip wheel . --quiet --no-deps --no-build-isolation --wheel-dir dist -Cbuild-dir=build-$* \
 		-Ccmake.toolchain-file=cmake/ports/$*.cmake -Ccmake.define.ONNX_OPT_BUILD_TESTS=ON \
 		-Cinstall.strip=false -Cwheel.tags=py3-none-$(WHEEL_TAG.$*)
-	rm -rf build-$*/onnx-opt-$(VERSION)-$*
 	cmake --install build-$* --prefix build-$*/onnx-opt-$(VERSION)-$* >/dev/null
 	cd build-$* && $(call PACK.$*,onnx-opt-$(VERSION)-$*)
 

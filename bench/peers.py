@@ -124,10 +124,10 @@ class Lead:
 
 
 def race(case: Case, program: Path, peers: list[str], threads: int, tool: str) -> Lead:
-    own = (tool, f"{tool} {UNVERIFIED}")
+    own = (tool, f"{tool} {UNVERIFIED}") if peers else (tool,)
     with TemporaryDirectory() as folder:
         entries = right_entries([*own, *peers], program, case, folder)
-        models = {name: entry.model for name, entry in entries.items() if name != own[1]}
+        models = {name: entry.model for name, entry in entries.items() if name not in own[1:]}
         latency = latencies(case, {"input": case.model} | models, threads)
 
     print_heading(case.name, "Output, ms", "Speed-up", "Tool, s", "Tool, MiB")
@@ -158,7 +158,7 @@ def compare_speed(
     worst = min(leads, key=lambda name: leads[name].latency_over_peer)
     print(f"\n- Output: {speed_up:.2f} times the input's speed (geometric mean, {threads=})")
     print(f"- At worst {leads[worst].latency_over_peer:.2f} times the best other's, on {worst}")
-    for name in leads[worst].time:
+    for name in leads[worst].time if peers else ():
         faster = geometric_mean(lead.time[name] for lead in leads.values())
         leaner = geometric_mean(lead.memory[name] for lead in leads.values())
         print(f"- {name}: {faster:.1f} times faster and {leaner:.1f} leaner than the best peer")
@@ -173,6 +173,7 @@ def main() -> None:
     parser.add_argument("--tool", type=Path, default=Path("build/onnx-opt"))
     parser.add_argument("--cases", nargs="+", metavar="NAME", help="default: all in FOLDER")
     parser.add_argument("--peers", nargs="+", choices=PEERS, metavar="NAME")
+    parser.add_argument("--alone", action="store_true", help="race against the input only")
     parser.add_argument("--threads", type=int, default=1, help="of ONNX Runtime")
     parser.add_argument("--target", default="onnxruntime", help="of onnx-opt, in a race")
     args = parser.parse_args()
@@ -187,7 +188,8 @@ def main() -> None:
         compare_nodes(cases, args.tool, args.peers or list(PEERS))
     else:
         tool = f"{OURS} --target={args.target}"
-        compare_speed(cases, args.tool, args.peers or list(RACED_PEERS), args.threads, tool)
+        peers = [] if args.alone else args.peers or list(RACED_PEERS)
+        compare_speed(cases, args.tool, peers, args.threads, tool)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,12 @@ bool is_large_matrix(const Value& value) {
          std::ssize(tensor.bytes()) >= kMinTiedBytes && !value.uses().empty() && !value.is_output();
 }
 
+std::vector<Value*> large_matrices(const Rewriter& rewriter) {
+  std::vector<Value*> matrices = rewriter.model().graph().constants();
+  std::erase_if(matrices, [](const Value* value) { return !is_large_matrix(*value); });
+  return matrices;
+}
+
 bool is_table(const Value& matrix) {
   return std::ranges::any_of(matrix.uses(), [](const Use& use) {
     return use.index == 0 && has_trait(*use.node, Trait::Gathers);
@@ -139,11 +145,37 @@ void keep_the_weight(Rewriter& rewriter, const RewriteName& name, const Value& t
   }
 }
 
+/// Undoes that for another target, or for a quantizer, which is to see a table and its transpose.
+void look_up_rows_again(Rewriter& rewriter, const RewriteName& name, const Value& weight) {
+  for (const Node* stack : readers_of(weight)) {
+    const auto takes_columns = [](const Use& use) {
+      return use.index == 0 && use.node->is("Gather") && use.node->int_attr("axis", 0) == 2;
+    };
+    if (!stack->is("Unsqueeze") || std::ranges::none_of(stack->output()->uses(), takes_columns))
+      continue;
+    rewriter.analyse();
+    if (stack->output()->shape != Dims{1, weight.dim(0), weight.dim(1)}) continue;
+    for (const Use& use :
+         std::vector(stack->output()->uses().begin(), stack->output()->uses().end())) {
+      if (!takes_columns(use) || use.node->input(1)->rank() < 0) continue;
+      rewriter.attempt(name, *use.node, [&](Patch& patch) {
+        const Value* rows =
+            patch.add("Gather", {emit_transpose(patch, &weight, {1, 0}), use.node->input(1)});
+        Ints features_first = ops::first_axes(rows->rank());
+        std::ranges::rotate(features_first, features_first.end() - 1);
+        patch.known_to_pay();
+        return patch.replace(
+            use.node->output(),
+            emit_unsqueeze(patch, emit_transpose(patch, rows, features_first), {0}));
+      });
+    }
+  }
+}
+
 }  // namespace
 
 void share_tied_weights(Rewriter& rewriter, const RewriteName& name) {
-  std::vector<Value*> matrices = rewriter.model().graph().constants();
-  std::erase_if(matrices, [](const Value* value) { return !is_large_matrix(*value); });
+  const std::vector<Value*> matrices = large_matrices(rewriter);
   for (const Value* table : matrices) {
     if (!is_table(*table)) continue;
     for (const Value* weight : matrices) {
@@ -157,6 +189,10 @@ void share_tied_weights(Rewriter& rewriter, const RewriteName& name) {
       }
       keep_the_table(rewriter, name, *table, *weight);
     }
+  }
+  if (!rewriter.target().prefers("unpacked-head")) {
+    for (const Value* weight : large_matrices(rewriter))
+      look_up_rows_again(rewriter, name, *weight);
   }
   // Folding would take a new node for a weight that a rule has asked for.
   rewriter.forget_new_nodes();

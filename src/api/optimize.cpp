@@ -195,8 +195,13 @@ class Optimization {
   const Model& starting_point() const { return converted_ ? *converted_ : original_; }
 
   void choose_rewrites(int64_t max_growth_bytes) {
+    std::vector<std::string> avoid = options_.avoid;
+    // That form is for float32 weights, and would hide the tie from the quantizer.
+    constexpr const char* kUnpacked = "unpacked-head";
+    if (options_.precision.type && std::ranges::count(options_.prefer, kUnpacked) == 0)
+      avoid.emplace_back(kUnpacked);
     pipeline_options_ = {
-        .target = with_preferences(options_.target, options_.prefer, options_.avoid),
+        .target = with_preferences(options_.target, options_.prefer, avoid),
         .only = options_.only,
         .skip = options_.skip,
         .max_growth_bytes = max_growth_bytes,
@@ -204,12 +209,9 @@ class Optimization {
         .store_constant = [this](const Tensor& tensor) { return spill_.store(tensor); },
         .extra_rules = options_.extra_rules,
         .file_rules = file_rules_.rules};
-    // That form is for float32 weights, and would hide the tie from the quantizer.
-    if (options_.precision.type)
-      pipeline_options_.target = pipeline_options_.target.preferring("unpacked-head", false);
     if (!options_.tune) return;
     result_.tuning =
-        tune(starting_point(), pipeline_options_, open_preferences(options_.prefer, options_.avoid),
+        tune(starting_point(), pipeline_options_, open_preferences(options_.prefer, avoid),
              verify_options_, [this](const RewrittenModel& other) { return meets_gates(other); });
   }
 

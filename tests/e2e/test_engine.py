@@ -206,6 +206,14 @@ def test_a_decoders_tied_head_is_not_packed_for_a_single_token(optimize, tmp_pat
     assert count_ops(optimize(result.model).model) == count_ops(result.model)
 
 
+@pytest.mark.parametrize(("precision", "size"), [("float16", 0.55), ("int8", 0.8)])
+def test_an_unpacked_head_is_rounded_in_a_later_run(optimize, tmp_path, precision, size):
+    first = optimize(tied_decoder(tmp_path)).model
+    rounded = optimize(first, "--precision", precision)
+    assert rounded.report["verification"]["status"] == "passed"
+    assert rounded.model.stat().st_size < size * first.stat().st_size
+
+
 def test_a_tied_head_for_one_token_alone_needs_no_if(optimize, tmp_path):
     output = optimize(tied_decoder(tmp_path, ids="1,1", state="float[1,1,4] state")).model
     assert count_ops(output)["If"] == 0

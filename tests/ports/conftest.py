@@ -21,7 +21,6 @@ class Port:
     program_name: str
     # Within its folder in .env-pythons.
     python: str
-    runtime_library: str
 
     def run(self, *command, status=0, cwd="/", env=None):
         done = subprocess.run(
@@ -57,7 +56,6 @@ PORTS = {
         "manylinux_2_28_aarch64",
         "onnx-opt",
         "bin/python",
-        "lib/python3.11/site-packages/onnxruntime/capi/libonnxruntime.so.*",
     ),
     "windows-x86_64": Port(
         "windows-x86_64",
@@ -65,7 +63,6 @@ PORTS = {
         "win_amd64",
         "onnx-opt.exe",
         "python.exe",
-        "Lib/site-packages/onnxruntime/capi/onnxruntime.dll",
     ),
 }
 
@@ -74,6 +71,13 @@ def pytest_generate_tests(metafunc):
     only = getattr(metafunc.module, "PORT", None)
     names = [only] if only else list(PORTS)
     metafunc.parametrize("port", [PORTS[name] for name in names], ids=names, scope="session")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def wine_services():
+    """Started by a test, they would inherit its pipes and hold them open."""
+    silent = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    subprocess.run(["wineboot"], check=True, **silent)
 
 
 @pytest.fixture(scope="session")

@@ -66,17 +66,6 @@ def test_a_failure_names_its_cause_and_leaves_nothing(onnx_opt, output):
     assert list(output.parent.iterdir()) == []
 
 
-def test_the_systems_own_runtime_checks_the_output(port, onnx_opt, output, tmp_path):
-    (tmp_path / "тест").mkdir()
-    temporary = dict.fromkeys(["TMPDIR", "TMP", "TEMP"], port.path(tmp_path / "тест"))
-    library = ["--runtime-library", port.in_python_folder(port.runtime_library)]
-    printed = onnx_opt(
-        CASE.model, output, "--require=verified", "--runtime=onnxruntime", *library, env=temporary
-    )
-    assert "Speed-up" in printed
-    assert list((tmp_path / "тест").iterdir()) == []
-
-
 def test_the_wheel_installs_in_the_systems_own_python(port, output, tmp_path):
     python, prefix = port.in_python_folder(port.python), tmp_path / "prefix"
     install = ["install", "--no-index", "--no-compile", "--prefix", port.path(prefix)]

@@ -28,12 +28,24 @@ def test_the_command_waits_and_passes_the_status_on(port, installed, output):
     check_rewrite(CASE, output)
 
 
-def test_the_python_package_optimizes_files(port, installed, output):
+def test_the_python_package_works_and_leaves_no_temporary_file(port, installed, output, tmp_path):
     found = {"PYTHONPATH": port.path(installed / "Lib/site-packages")}
-    script = "import onnx_opt, sys; print(onnx_opt.optimize(*sys.argv[1:]).report['verification'])"
-    paths = [port.path(CASE.model), port.path(output)]
+    # Wine gives TMP a value of its own when it starts a program.
+    script = """if True:
+        import onnx_opt, os, sys
+        os.environ["TMP"] = sys.argv.pop()
+        print(onnx_opt.optimize(*sys.argv[1:], runtime="onnxruntime").report["verification"])"""
+    (tmp_path / "тест").mkdir()
+    paths = map(port.path, [CASE.model, output, tmp_path / "тест"])
     assert "passed" in port.run(port.in_python_folder(port.python), "-c", script, *paths, env=found)
     check_rewrite(CASE, output)
+    assert list((tmp_path / "тест").iterdir()) == []
+
+
+def test_a_named_runtime_library_checks_the_output(port, onnx_opt, output):
+    library = port.in_python_folder("Lib/site-packages/onnxruntime/capi/onnxruntime.dll")
+    flags = ["--require=verified", "--runtime=onnxruntime", "--runtime-library", library]
+    assert "Speed-up" in onnx_opt(CASE.model, output, *flags)
 
 
 def test_relative_paths_take_backslashes(onnx_opt, output, tmp_path):

@@ -16,7 +16,9 @@ std::optional<Layer> as_layer(const Node& node) {
   constexpr int64_t kFewestWeights = 256;
   const auto layer = [&](Kind kind, size_t input, int64_t axis) -> std::optional<Layer> {
     const Value* weight = node.input(input);
-    const Node* transpose = kind == Kind::Product ? produced_by(weight, "Transpose") : nullptr;
+    const Node* transpose = kind == Kind::Product || kind == Kind::Embedding
+                                ? produced_by(weight, "Transpose")
+                                : nullptr;
     if (transpose) weight = transpose->input(0);
     if (!weight || !is_weight(*weight) || weight->constant.size() < kFewestWeights) return {};
     if (!node.output() || (kind == Kind::Embedding && weight->rank() != 2)) return {};
@@ -66,7 +68,7 @@ std::vector<Layer> find_layers(const Model& model) {
     if (embedding.kind != Kind::Embedding) continue;
     for (Layer& product : layers) {
       if (product.kind != Kind::Product || product.source != embedding.source ||
-          product.source_axis != 0)
+          product.source_axis != embedding.source_axis)
         continue;
       product.is_tied = embedding.is_tied = true;
     }

@@ -103,7 +103,7 @@ class IntegerScheme::Pass {
   void embed(const Layer& layer, Form form, Node& node) {
     const ChannelCodes& table = codes_of(layer, form == Form::Integers);
     const Emitter emit(node, node.output()->name);
-    Value* rows = emit.node("Gather", {constant(layer, table.codes), node.input(1)});
+    Value* rows = emit.node("Gather", {arranged(layer, table, 0), node.input(1)});
     Value* scales = emit.node(
         "Gather", {constant(layer, table.scales, {table.scales.size(), 1}), node.input(1)});
     replace(node, *emit.node("Mul", {emit.cast(rows, DType::Float), scales}));

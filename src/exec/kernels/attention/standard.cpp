@@ -10,7 +10,7 @@ namespace {
 /// attn_mask as a term to add, extended to all `keys`.
 template <class T>
 Tensor additive_mask(const KernelCall& call, const Tensor& mask, int64_t keys) {
-  constexpr T kHidden = -std::numeric_limits<T>::infinity();
+  static constexpr T kHidden = -std::numeric_limits<T>::infinity();
   require(mask.rank() >= 1 && mask.dim(-1) <= keys, "attn_mask {} does not fit {} keys",
           list_text(mask.dims()), keys);
   const int64_t given = mask.dim(-1);

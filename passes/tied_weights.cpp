@@ -38,18 +38,18 @@ bool is_only_multiplied(const Value& matrix) {
 }
 
 /// Compares a band of rows at a time, so that neither matrix is ever resident whole.
-bool is_transpose_of(const Tensor& a, const Tensor& b) {
+template <int64_t kWidth>
+bool has_transposed_elements(const Tensor& a, const Tensor& b) {
   constexpr int64_t kTile = 64, kBand = 4096;
-  if (a.dtype() != b.dtype() || a.dims() != Ints{b.dim(1), b.dim(0)}) return false;
-  const int64_t rows = a.dim(0), columns = a.dim(1), width = bit_width(a.dtype()) / 8;
+  const int64_t rows = a.dim(0), columns = a.dim(1);
   const std::byte *in_a = a.bytes().data(), *in_b = b.bytes().data();
   bool same = true;
   for (int64_t first = 0; same && first < rows; first += kTile) {
     const int64_t end = std::min(first + kTile, rows);
     for (int64_t column = 0; same && column < columns; ++column) {
       for (int64_t row = first; row < end; ++row) {
-        same &= std::memcmp(in_a + (row * columns + column) * width,
-                            in_b + (column * rows + row) * width, width) == 0;
+        same &= std::memcmp(in_a + (row * columns + column) * kWidth,
+                            in_b + (column * rows + row) * kWidth, kWidth) == 0;
       }
     }
     if (same && end % kBand != 0 && end != rows) continue;
@@ -57,6 +57,15 @@ bool is_transpose_of(const Tensor& a, const Tensor& b) {
     b.release_pages();
   }
   return same;
+}
+
+bool is_transpose_of(const Tensor& a, const Tensor& b) {
+  if (a.dtype() != b.dtype() || a.dims() != Ints{b.dim(1), b.dim(0)}) return false;
+  // With a constant width, memcmp is one instruction and no call.
+  const int width = bit_width(a.dtype());
+  return width == 16   ? has_transposed_elements<2>(a, b)
+         : width == 32 ? has_transposed_elements<4>(a, b)
+                       : width == 64 && has_transposed_elements<8>(a, b);
 }
 
 /// The new nodes go into the main graph, where every reader can see them.

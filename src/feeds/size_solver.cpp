@@ -144,14 +144,18 @@ class SizeSolver::Search {
     Move move{.size = size, .group = group};
     bool repeats = group.size() > 1 || std::ranges::count(before, size) > 0;
     for (const size_t variable : group) {
-      for (const size_t earlier : solver_.variables_[variable].constraints) {
-        if (earlier < index && !holds(earlier)) ++move.broken;
-      }
       move.shrinks |= size < before[variable];
       repeats |= !previous_.empty() && previous_[variable] == size;
     }
     const int64_t price = move.shrinks ? std::abs(before[group[0]] - size) : size;
     move.cost = repeats ? price * 3 : price;
+    for (const size_t variable : group) {
+      for (const size_t earlier : solver_.variables_[variable].constraints) {
+        if (earlier >= index || holds(earlier)) continue;
+        ++move.broken;
+        if (move.rank() >= best_.rank()) return false;
+      }
+    }
     const bool is_clean = move.broken == 0;
     if (move.rank() < best_.rank()) best_ = std::move(move);
     return is_clean;

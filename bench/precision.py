@@ -109,7 +109,7 @@ def compare_cases(program: Path, cases: dict[str, Case], precision: str) -> None
 
 def prompts(case: Case, tokens: list[int], length: int, count: int) -> Iterator[Feeds]:
     empty_cache = {name: x[:, :, :0] for name, x in case.feeds()[0].items() if x.ndim == 4}
-    for ids in np.array(tokens[: length * count]).reshape(count, 1, length):
+    for ids in np.array(tokens[: length * count], np.int64).reshape(count, 1, length):
         yield empty_cache | {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
@@ -129,8 +129,8 @@ def perplexity_of(model: Path, windows: list[Feeds]) -> float:
 
 def compare_perplexity(program: Path, case: Case, text: Path) -> None:
     repository = case.facts["source"].split()[0]
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
-    tokens = tokenizer.encode(" ".join(text.read_text("utf-8").split())).ids
+    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json")).compile()
+    tokens = list(tokenizer.encode(" ".join(text.read_text("utf-8").split())).ids)
     windows = list(prompts(case, tokens, WINDOW, WINDOWS))
     print_heading("Precision", "Tool", "Perplexity", "Size, MB")
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 
 # Imports are local so that each tool is timed with only its own start-up cost.
 
@@ -44,6 +45,9 @@ def ort_offline(source: str, target: str) -> None:
 def ort_transformers(source: str, target: str, *, model_type: str) -> None:
     from onnxruntime.transformers.optimizer import optimize_model
 
+    # It imports PyTorch only to tell one kind of GPU from another.
+    sys.modules["torch"] = torch = ModuleType("torch")
+    vars(torch)["version"] = None
     optimize_model(source, model_type=model_type).save_model_to_file(target)
 
 

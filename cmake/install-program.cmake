@@ -24,7 +24,9 @@ install(FILES README.md CHANGELOG.md LICENSE NOTICE DESTINATION share/doc/onnx-o
 install(DIRECTORY docs DESTINATION share/doc/onnx-opt)
 
 if(SKBUILD)
-  set_target_properties(onnx-opt PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  # CMake leaves out the folders that the compiler searches by itself, as conda's does its own.
+  set_target_properties(onnx-opt PROPERTIES
+    INSTALL_RPATH "${ONNX_OPT_DEPENDENCY_FOLDER}" INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS onnx-opt DESTINATION onnx_opt/bin COMPONENT wheel EXCLUDE_FROM_ALL)
   install(DIRECTORY ${generated} DESTINATION ${SKBUILD_DATA_DIR} COMPONENT wheel EXCLUDE_FROM_ALL)
 endif()

@@ -67,17 +67,32 @@ PORTS = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--port", action="append", choices=PORTS, help="test only these ports")
+
+
+def chosen_ports(config):
+    return config.getoption("--port") or list(PORTS)
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path.name == "test_windows.py" and "windows-x86_64" not in chosen_ports(config):
+        return True
+    return None
+
+
 def pytest_generate_tests(metafunc):
     only = getattr(metafunc.module, "PORT", None)
-    names = [only] if only else list(PORTS)
+    names = [only] if only else chosen_ports(metafunc.config)
     metafunc.parametrize("port", [PORTS[name] for name in names], ids=names, scope="session")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def wine_services():
+def wine_services(port):
     """Started by a test, they would inherit its pipes and hold them open."""
     silent = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-    subprocess.run(["wineboot"], check=True, **silent)
+    if port.emulator == ("wine",):
+        subprocess.run(["wineboot"], check=True, **silent)
 
 
 @pytest.fixture(scope="session")

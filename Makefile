@@ -21,13 +21,15 @@ PYTORCH_READY := $(if $(filter file,$(origin PYTORCH_ENV)),.env-pytorch/ready)
 export PATH := $(ENV_DIR)/bin:$(PATH)
 export CXX := $(ENV_DIR)/bin/g++
 export CMAKE_PREFIX_PATH := $(ENV_DIR)
-export CMAKE_CXX_COMPILER_LAUNCHER := ccache
 # With relative paths the build trees share their objects, so the wheel compiles nothing again.
 export CCACHE_BASEDIR := $(CURDIR)
 export PYTHONNOUSERSITE := 1
 export WINEDEBUG := -all
 
-CONFIGURE := cmake -DCMAKE_LINKER_TYPE=MOLD --log-level=WARNING --preset
+# Set in the environment, it would serve CMake's probe of the compiler too, and ccache would answer
+# that with the folders of another clone.
+CACHED := CMAKE_CXX_COMPILER_LAUNCHER=ccache
+CONFIGURE := cmake -D$(CACHED) -DCMAKE_LINKER_TYPE=MOLD --log-level=WARNING --preset
 VERSION := $(shell sed -n 's/^project.onnx-opt VERSION \([0-9.]*\).*/\1/p' CMakeLists.txt)
 ARCH := $(shell uname -m)
 TARBALL := onnx-opt-$(VERSION)-linux-$(ARCH)
@@ -59,7 +61,7 @@ test-pytorch: program wheel env-pytorch ## Test the wheel, the CI example and di
 
 test-ports: ports .env-pythons/ready ## Test the builds for Arm under QEMU, and for Windows under Wine
 	for port in $(PORTS); do cmake --build build-$$port; ctest --test-dir build-$$port --output-on-failure --parallel; done
-	pytest -n auto tests/ports
+	pytest -n auto tests/ports $(PORTS:%=--port=%)
 
 test-pip: sdist ## Install the last commit and the sdist with pip and the system's compiler alone
 	pytest tests/pip
@@ -89,7 +91,7 @@ dist: ## Pack that tree as a tarball in dist/
 wheel: env ## Build a self-contained manylinux_2_28 wheel in dist/
 	rm -rf build-wheel/unrepaired dist/onnx_opt-*linux*_$(ARCH).whl
 	pip wheel . --quiet --no-deps --no-build-isolation --wheel-dir build-wheel/unrepaired \
-		-Ccmake.define.CMAKE_DISABLE_FIND_PACKAGE_{Protobuf,PkgConfig}=ON \
+		-Ccmake.define.$(CACHED) -Ccmake.define.CMAKE_DISABLE_FIND_PACKAGE_{Protobuf,PkgConfig}=ON \
 		-Ccmake.define.CMAKE_EXE_LINKER_FLAGS='-static-libstdc++ -static-libgcc'
 	auditwheel repair --plat manylinux_2_28_$(ARCH) --only-plat --wheel-dir dist \
 		build-wheel/unrepaired/*.whl 2>&1 | tail -n 1

@@ -1,5 +1,6 @@
 # Include paths and warnings, shared by every target of the project.
 add_library(project_options INTERFACE)
+target_link_libraries(project_options INTERFACE pinned_headers)
 target_include_directories(project_options INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 # Axes and sizes are int64_t in ONNX and size_t in the standard library, hence -Wno-sign-compare.

@@ -5,11 +5,20 @@ include(${CMAKE_CURRENT_LIST_DIR}/sources.cmake)
 find_package(Threads REQUIRED)
 find_package(PkgConfig QUIET)
 
+# A folder of installed headers, such as Homebrew's, may hold another release of a library that is
+# built here. So every target of the project searches the pinned sources first.
+add_library(pinned_headers INTERFACE)
+function(search_first target)
+  target_include_directories(pinned_headers SYSTEM INTERFACE
+    $<TARGET_PROPERTY:${target},INTERFACE_INCLUDE_DIRECTORIES>)
+endfunction()
+
 function(add_headers target name folder)
   if(NOT TARGET ${target})
     fetch_source(${name})
     add_library(${target} INTERFACE IMPORTED)
     target_include_directories(${target} INTERFACE ${${name}_source}/${folder})
+    search_first(${target})
   endif()
 endfunction()
 
@@ -38,6 +47,7 @@ if(TARGET PkgConfig::LIBZIP)
   add_library(libzip::zip ALIAS PkgConfig::LIBZIP)
 else()
   include(${CMAKE_CURRENT_LIST_DIR}/libzip.cmake)
+  search_first(zip)
 endif()
 
 # An installed libonnx is of use only with the protobuf that it was built with.
@@ -53,6 +63,7 @@ if(ONNX_FOUND)
   list(APPEND CMAKE_BUILD_RPATH ${ONNX_OPT_DEPENDENCY_FOLDER})
 else()
   include(${CMAKE_CURRENT_LIST_DIR}/onnx.cmake)
+  search_first(onnx)
   set(onnx_libraries onnx)
 endif()
 
@@ -63,5 +74,6 @@ if(ONNX_OPT_BUILD_TESTS)
     add_subdirectory(${catch2_source} catch2 EXCLUDE_FROM_ALL SYSTEM)
     set_target_properties(Catch2 PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     target_compile_options(Catch2 PRIVATE -O0 -w)
+    search_first(Catch2)
   endif()
 endif()

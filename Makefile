@@ -77,7 +77,7 @@ test-sanitized: env ## Run the unit tests under PRESET=asan (with UBSan) or PRES
 	ctest --preset $(PRESET) --parallel
 
 install: configure ## Install a relocatable tree in PREFIX (default ~/.local)
-	cmake --build build --target onnx-opt onnx_opt
+	cmake --build build --target onnx-opt onnx_opt shell_files
 	cmake --install build --strip --prefix "$(PREFIX:~/%=$(HOME)/%)" >/dev/null
 
 dist: ## Pack that tree as a tarball in dist/

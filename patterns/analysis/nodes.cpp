@@ -60,6 +60,10 @@ const Node* private_reader(const Value& value, Trait traits) {
   return reader && has_trait(*reader, traits) ? reader : nullptr;
 }
 
+const Node& first_reader_of(const Value& constant) {
+  return *enclosing_node(*constant.uses().front().node, constant.graph());
+}
+
 const Value* other_operand(const Node& node, const Value* operand) {
   return node.input(node.input(0) == operand ? 1 : 0);
 }

@@ -31,6 +31,8 @@ const Node* private_producer(const Value* value, Trait traits, const Node& reade
 /// The one reader of `value` if it is one of `full_ops`, in the same graph.
 const Node* private_reader(const Value& value, std::string_view full_ops);
 const Node* private_reader(const Value& value, Trait traits);
+/// A node of the constant's own graph that reads it. All readers can see what is added there.
+const Node& first_reader_of(const Value& constant);
 /// The operand of a binary node that is not `operand`.
 const Value* other_operand(const Node& node, const Value* operand);
 

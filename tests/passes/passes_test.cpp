@@ -89,6 +89,27 @@ TEST_CASE("fold-constants keeps the model small", "[folding]") {
   }
 }
 
+TEST_CASE("a large weight is not stored twice", "[folding]") {
+  const Rewritten result = rewrite("fold-constants", R"(
+    g (int64[n] ids, float[512,32] w_table) => (float[] y) {
+      x = Gather(w_table, ids)  head = Transpose(w_table)  y = MatMul(x, head) })");
+  CHECK(result.ops() == "Gather Transpose MatMul");
+  CHECK(result.declined("fold-constants") == "tied");
+}
+
+TEST_CASE("a stack of one weight that others read too stays unpacked", "[folding]") {
+  const auto broadcast = [](Target target) {
+    return rewrite("implicit-broadcast", R"(
+      g (float[1,1,32] x, int64[n] ids, float[32,512] w_head) => (float[] y, float[] z, float[] u)
+        <int64[1] zero = {0}> {
+        stack = Unsqueeze(w_head, zero)  y = MatMul(x, stack)  z = Gather<axis=2>(stack, ids)
+        u = MatMul(x, w_head) })",
+                   {.target = target});
+  };
+  CHECK(broadcast(Target::OnnxRuntime).declined("implicit-broadcast") == "unpacked");
+  CHECK(broadcast(Target::Onnx).applied("implicit-broadcast") == 1);
+}
+
 TEST_CASE("a node that fails is left for the runtime", "[folding]") {
   const Rewritten result = rewrite("fold-constants", R"(
     g (float[2] w_t) => (float[] y) <int64 outside = {99}> { y = Gather(w_t, outside) })",

@@ -30,13 +30,14 @@ inline constexpr FeedPlan kOddMaskPlan = {{.batch = 2, .length = 4, .cache = 1},
 
 /// For Ifs that have not gone both ways. The first ones, which even a costly model gets, are the
 /// single steps and prompts without padding for which a decoder has fast paths.
-inline constexpr size_t kEssentialBranchPlans = 5;
-inline constexpr std::array<FeedPlan, 11> kBranchPlans = {{
+inline constexpr size_t kEssentialBranchPlans = 6;
+inline constexpr std::array<FeedPlan, 12> kBranchPlans = {{
     {{.batch = 1, .length = 1, .step = 0, .cache = 4}, {.variant = 0, .has_padding = false}},
     {{.batch = 1, .length = 1, .step = 0, .cache = 0}, {.variant = 1, .has_padding = false}},
     {{.batch = 2, .length = 6, .cache = 0}, {.variant = 1, .has_padding = false}},
     {{.batch = 1, .length = 3, .cache = 5}, {.variant = 0, .has_padding = false}},
     {{.batch = 3, .length = 3, .cache = 0}, {.variant = 1}},
+    {{.batch = 2, .length = 1, .cache = 4}, {.variant = 0, .has_padding = false}},
     {{.batch = 1, .length = 5, .cache = 0}, {.variant = 0, .has_padding = false}},
     {{.batch = 1, .length = 1, .cache = 2}, {.variant = 5, .mean = 3, .has_padding = false}},
     {{.batch = 2, .length = 2}, {.variant = 6, .mean = -3}},

@@ -192,12 +192,23 @@ bool is_div_form(const SpelledNorm& norm, const Node& root) {
   return norm.quotient->producer()->is("Div") && square_behind(root);
 }
 
+/// ONNX Runtime takes any operand with one axis, of a Mul that reads `quotient`, for the scale.
+bool may_meet_short_scale(const Value& quotient, int64_t features) {
+  return std::ranges::any_of(quotient.uses(), [&](const Use& use) {
+    if (use.node->is("Cast")) return may_meet_short_scale(*use.node->output(), features);
+    if (!use.node->is("Mul")) return false;
+    const Value* scale = other_operand(*use.node, &quotient);
+    return scale->rank() < 0 || (scale->rank() == 1 && scale->dim(0) != features);
+  });
+}
+
 /// Whether ONNX Runtime, having fused the Div form, still loads the model and survives an empty
-/// input. It takes any operand with one axis for the scale.
+/// input.
 bool survives_fusing(const SpelledNorm& norm) {
   const auto sizes = norm.sizes();
   return norm.x->rank() >= 2 && sizes && element_count(*sizes) >= 2 &&
-         !(norm.scale && has_one_element(*norm.scale));
+         !(norm.scale && has_one_element(*norm.scale)) &&
+         !may_meet_short_scale(*norm.quotient, sizes->back());
 }
 
 /// No standard operator serves below opset 23, but ONNX Runtime fuses this one spelling itself.

@@ -73,3 +73,15 @@ def test_empty_and_small_inputs(optimize, tmp_path, body, axes, scale, shapes, t
     random = np.random.default_rng(0)
     feeds = [{"z": random.standard_normal(shape, np.float32)} for shape in shapes]
     check_results(original, output, feeds, AS_DEPLOYED)
+
+
+@pytest.mark.parametrize("length", ["1", "k"])
+def test_an_rms_norm_takes_one_number_as_its_scale(optimize, old_runtime, tmp_path, length):
+    original = tmp_path / "model.onnx"
+    graph = f"""(float[n,4] x, float[{length}] g) => (float[n,4] y) <float eps = {{0.1}}> {{
+        p = Mul(x, x)  u = ReduceMean<axes=[-1]>(p)  v = Add(u, eps)  r = Sqrt(v)
+        i = Reciprocal(r)  q = Mul(x, i)  y = Mul(q, g) }}"""
+    write_model(graph, original)
+    feed = {"x": np.full((2, 4), 3, np.float32), "g": np.array([2], np.float32)}
+    ((y,),) = old_runtime.run(optimize(original).model, [feed])
+    np.testing.assert_allclose(y, np.full((2, 4), 6 / np.sqrt(9.1)), rtol=1e-5)

@@ -33,11 +33,15 @@ bool absorb(Patch& patch, const Value*& operand, bool& transposed, double& scale
   return true;
 }
 
-std::optional<Outcome> objection(const ops::Product& product) {
+std::optional<Outcome> objection(const ops::Product& product, const Patch& patch) {
   if (ops::is_dequantized(product.b))
     return decline("quantized", "runtimes find a quantized product by its MatMul");
   if (!std::isnormal(static_cast<float>(product.scale)))
     return decline("scale-out-of-range", "the scale {} does not fit a float", product.scale);
+  const bool has_terms = provably_le(1, product.a->dim(product.transpose_a ? -2 : -1)) ||
+                         provably_le(1, product.b->dim(product.transpose_b ? -1 : -2));
+  if (!has_terms && !patch.target().allows("empty-fused-product"))
+    return decline("may-be-empty", "FusedMatMul gives no zeros where it sums over nothing");
   return std::nullopt;
 }
 
@@ -60,7 +64,7 @@ Outcome fuse_operands(const Match& m, Patch& patch) {
   if (!took_a && !took_b) return no_match();
   if (scales_exactly(product->scale / old_scale)) patch.keeps_bits();
   if (!product->a->shape || !product->b->shape) return no_match();
-  if (const auto outcome = objection(*product)) return *outcome;
+  if (const auto outcome = objection(*product, patch)) return *outcome;
   return patch.replace(m.root().output(), emit_fused(patch, *product));
 }
 
@@ -75,7 +79,7 @@ Outcome fuse_result(const Match& m, Patch& patch) {
     return decline("shared", "the unscaled '{}' has other readers", result->name);
   if (scales_exactly(scaling->factor)) patch.keeps_bits();
   product->scale *= scaling->factor;
-  if (const auto outcome = objection(*product)) return *outcome;
+  if (const auto outcome = objection(*product, patch)) return *outcome;
   return patch.replace(m.root().output(),
                        emit_along(patch, path.steps, emit_fused(patch, *product)));
 }

@@ -132,6 +132,8 @@ constexpr Form kForms[] = {
     {"empty-instance-norm", "InstanceNormalization over no positions", kOrt | kStandardEngines},
     // Run: an error up to 1.19.
     {"empty-gemm", "a Gemm that sums over nothing", kOrt | kStandardEngines, {1, 20}},
+    // Run: in 1.20 to 1.26 the result is what its buffer held before, and in 1.32 zeros.
+    {"empty-fused-product", "a FusedMatMul that sums over nothing", kOrt, {1, 32}},
     // Run: silently wrong once the runtime has moved it to its blocked layout.
     {"fused-conv-sum", "FusedConv with a summand", kOrt, kNever,
      [](const Node& n) { return n.is("com.microsoft.FusedConv") && n.input(3) != nullptr; }},

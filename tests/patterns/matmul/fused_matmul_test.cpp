@@ -21,6 +21,8 @@ TEST_CASE("fused-matmul", "[matmul]") {
     {"a vector", "float[4] x, float[4,4] z", "m = MatMul(x, z)  y = Mul(m, two)", "MatMul Mul"},
     {"a second reader", inputs, "m = MatMul(x, z)  s = Mul(m, two)  y = Add(s, m)", kUnchanged,
      "shared"},
+    {"an inner size that may be 0", "float[4,n] x, float[n,4] z",
+     "m = MatMul(x, z)  y = Mul(m, two)", kUnchanged, "may-be-empty"},
     {"a rounded result", inputs, "m = MatMul(x, z)  s = Div(m, three)  y = Floor(s)", kUnchanged,
      "feeds-rounding"},
     {"scales that underflow together", inputs,

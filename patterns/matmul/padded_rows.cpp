@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ops/product.hpp"
 #include "ops/quantization.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/padding.hpp"
@@ -125,7 +126,9 @@ bool can_pack(const Node& node, const Need& need) {
       return !operand || operand->constant || ops::is_dequantized(operand) ||
              has_one_element(*operand);
     };
-    return has_rows(*node.input(0), node) && (node.input(1)->rank() == 2 || !node.is("MatMul")) &&
+    const bool has_one_matrix =
+        node.is("com.microsoft.MatMulNBits") || ops::read_product(node).b->rank() == 2;
+    return has_rows(*node.input(0), node) && has_one_matrix &&
            std::ranges::all_of(node.inputs().subspan(1), [&](const Value* operand) {
              return is_weight(operand) && !(operand && has_rows(*operand, node));
            });
@@ -178,8 +181,9 @@ class Packer {
     const Value* within = patch.add("CumSum", {emit_cast(patch, is_kept, DType::Int64), number(1)});
     const Value* before = patch.add("CumSum", {emit_maximum(patch, within, 1), number(0)},
                                     {{"exclusive", int64_t{1}}});
-    // Padding before the first kept row gets -1, which is the last.
-    slots_ = patch.add("Add", {within, patch.add("Sub", {before, number(1)})});
+    // Padding copies a row of its own sequence, since a NaN in another would get past the mask.
+    const Value* nearest = patch.add("Max", {within, number(1)});
+    slots_ = patch.add("Add", {nearest, patch.add("Sub", {before, number(1)})});
   }
 
   const Node& rebuild(const Node& node, bool is_packed) {

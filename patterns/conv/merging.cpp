@@ -1,5 +1,8 @@
 // Linear steps before a Conv, multiplied into its weights.
 
+#include <algorithm>
+#include <cmath>
+
 #include "ops/window.hpp"
 #include "patterns/analysis/arithmetic.hpp"
 #include "patterns/analysis/nodes.hpp"
@@ -56,6 +59,21 @@ const Value* emit_response(Patch& patch, const Value* weight, const Numbers& off
   return patch.add("MatMul", {patch.add("Reshape", {weight, patch.ints({-1, window})}), image});
 }
 
+/// Whether the input may lie so far from 0, as a timestamp does, that the Conv's sums would lose
+/// the digits which taking `offsets` off first keeps.
+bool would_cancel(const Tensor& taps, const Numbers& offsets) {
+  // Against results of about 1, this leaves five digits. It admits the mean of an 8-bit image.
+  constexpr double kLargest = 256;
+  const int64_t window = taps.size() / taps.dim(0), per_channel = window / taps.dim(1);
+  for (int64_t first = 0; first < taps.size(); first += window) {
+    double sum = 0;
+    for (int64_t tap = 0; tap < window; ++tap)
+      sum += std::abs(taps.double_at(first + tap) * offsets[tap / per_channel]);
+    if (sum > kLargest) return true;
+  }
+  return std::ranges::any_of(offsets, [](double offset) { return std::abs(offset) > kLargest; });
+}
+
 /// A scale or an offset for each input channel, as when a model normalizes its image.
 Outcome input_affine_into_conv(const Node& conv, Patch& patch) {
   const Node* step = private_producer(conv.input(0), Trait::Adds | Trait::Scales, conv);
@@ -75,6 +93,8 @@ Outcome input_affine_into_conv(const Node& conv, Patch& patch) {
   if (has_trait(*step, Trait::Adds)) {
     if (ops::window_of(conv)->is_padded())
       return decline("padded", "the offset does not reach the padding");
+    if (would_cancel(weight->constant, affine->shift))
+      return decline("large-offset", "so large an offset would round the other terms");
     change = emit_response(patch, weight, affine->shift);
     inputs[2] = change && inputs[2] ? patch.add("Add", {inputs[2], change}) : change;
   } else {

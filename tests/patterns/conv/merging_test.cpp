@@ -28,6 +28,11 @@ TEST_CASE("affine-into-conv", "[conv]") {
      "float[n,3,4,4] x, float[3,1,1] w_s, float[2,3,2,2] w_",
      "p = ReduceSumSquare(x, i1)  r = Sqrt(p)  q = Div(x, r)  s = Mul(q, w_s)  y = Conv(s, w_)",
      "ReduceSumSquare Sqrt Div Conv"},
+    {"a timestamp", "float[n,2,t] x, float[2,2,3] w_",
+     "<float[2,1] mean = {20, 1.7e9}> c = Sub(x, mean)  y = Conv(c, w_)", kUnchanged, "large-offset"},
+    {"a mean far beyond the spread", "float[n,2,t] x, float[2,2,3] w_",
+     "<float[2,1] mean = {48.85, 2.35}, float[2,1] spread = {0.001, 0.002}> c = Sub(x, mean)  "
+     "s = Div(c, spread)  y = Conv(s, w_)", "Sub Conv", "large-offset"},
     {"groups", "float[n,2,4,4] x, float[2,1,1] w_s, float[2,1,2,2] w_",
      "s = Mul(x, w_s)  y = Conv<group=2>(s, w_)", kUnchanged, "not-dense"},
   });

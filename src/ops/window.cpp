@@ -52,7 +52,12 @@ bool all_are(const List& values, int64_t wanted) {
 
 }  // namespace
 
-bool Window::is_padded() const { return pads_to_same() ? !all_are(kernel, 1) : !all_are(pads, 0); }
+bool Window::is_padded() const {
+  if (!pads_to_same()) return !all_are(pads, 0);
+  // With a longer stride, ONNX Runtime pads by a negative amount, which shifts the window.
+  constexpr int64_t kLongestUnshifted = 2;
+  return !all_are(kernel, 1) || std::ranges::max(strides) > kLongestUnshifted;
+}
 
 bool Window::is_strided() const { return !all_are(strides, 1); }
 

@@ -32,7 +32,7 @@ struct Window {
   Dim extent(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
   /// Whether the padding depends on the image's size.
   bool pads_to_same() const { return auto_pad >= AutoPad::SameUpper; }
-  /// Whether it may reach past the image.
+  /// Whether it may start elsewhere than at the first pixel, or reach past the last.
   bool is_padded() const;
   bool is_strided() const;
   bool is_dilated() const;

@@ -63,6 +63,17 @@ def test_convolutions(optimize, tmp_path, graph, op, count):
         check_results(original, output, feeds, level)
 
 
+@pytest.mark.parametrize("stride", [2, 3, 4])
+def test_a_long_stride_shifts_a_window_that_pads_itself(optimize, tmp_path, stride):
+    graph = f"""(float[1,4,t] x, float[4,4,1] w_1, float[4,4,3] w_) => (float[1,4,?] y) {{
+        a = Conv<auto_pad="SAME_UPPER", strides=[{stride}]>(x, w_1)
+        b = Conv<pads=[1,1], strides=[{stride}]>(x, w_)  y = Add(a, b) }}"""
+    original = tmp_path / "model.onnx"
+    model = write_model(graph, original)
+    feeds = [random_feed(model, {"t": length}) for length in range(9, 13)]
+    check_results(original, optimize(original).model, feeds, AS_DEPLOYED)
+
+
 def attention(x, y):
     return f"""
     {y}q0 = MatMul({x}, w_q)  {y}q1 = Reshape({y}q0, heads)  {y}q = Transpose<perm=[0,2,1,3]>({y}q1)
@@ -105,6 +116,11 @@ def test_padded_rows_are_left_out_under_any_mask(optimize, tmp_path, head, axes)
     ]
     for level in (AS_WRITTEN, AS_DEPLOYED):
         check_results(original, result.model, feeds, level)
+
+    # The second sequence starts with padding, and must not get the NaN of the first.
+    spoilt = feeds[0] | {"x": feeds[0]["x"].copy()}
+    spoilt["x"][0, 1] = np.nan
+    check_results(original, result.model, [spoilt], AS_DEPLOYED)
 
     one_mask = feeds[0] | {"attention_mask": np.array([[1, 0, 1, 0]])}
     packed = optimize(original, "--no-verify", "--skip", "attention").model

@@ -15,8 +15,9 @@ namespace {
 
 using enum ScoreStep::Kind;
 
-// The cap is max(x, x * kSqueeze + kCapStart), which leaves -inf alone and all else above kLowest.
-constexpr double kLowest = -1e30, kCapStart = kLowest / 2, kSqueeze = 0x1p-30;
+// The cap is max(x, x * kSqueeze + kCapStart), which leaves -inf alone and all else above -1e30.
+// Numbers within a few hundred times kCapStart round to one, so it lies away from the usual fills.
+constexpr double kCapStart = -1e22, kSqueeze = 0x1p-30;
 
 /// Whether the graph itself gives `value` its last two sizes. An input that is declared
 /// [batch, 1, seq, seq] but only broadcast may be fed with a 1 in place of a `seq`.
@@ -149,7 +150,7 @@ const Value* emit_permuted(Patch& patch, const Value* mask, const Ints& permutat
 
 const Value* emit_capped(Patch& patch, const Value* mask) {
   if (patch.target().allows("lowest-float-mask") || mask->dtype != DType::Float ||
-      interval_of(*mask).low >= kLowest || is_made_of_products(*mask))
+      interval_of(*mask).low >= kCapStart || is_made_of_products(*mask))
     return mask;
   if (const std::optional<double> number = single_number(mask)) {
     const double capped = std::max(*number, *number * kSqueeze + kCapStart);

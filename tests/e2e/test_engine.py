@@ -237,6 +237,18 @@ def test_other_tied_heads_keep_the_table(optimize, tmp_path, change, flags):
     assert table in [tensor.dims for tensor in onnx.load(output).graph.initializer]
 
 
+def test_a_branch_may_join_an_empty_part_of_other_sizes(optimize, tmp_path):
+    original = save(
+        tmp_path,
+        """g (float[n,4] x, float[p,q] past, bool go) => (float[?,?] y) {
+            y = If(go) <then_branch = a () => (float[?,?] j) { j = Concat<axis=0>(past, x) },
+                        else_branch = b () => (float[?,?] r) { r = Neg(x) }> }""",
+    )
+    feed = {"x": whole_numbers(2, 4), "past": np.zeros((0, 0), np.float32), "go": np.array(True)}
+    output = optimize(original, "--input-shape", "past:0,0", "--no-verify").model
+    check_results(original, output, [feed], AS_DEPLOYED)
+
+
 def test_new_nodes_are_named_after_their_module(optimize):
     nodes = list(all_nodes(optimize(CORPUS["bert_eager_torchscript"].model, "--no-verify").model))
     names = [node.name for node in nodes]

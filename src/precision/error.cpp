@@ -28,6 +28,14 @@ double centered_squares(const std::vector<double>& row) {
   return sum;
 }
 
+/// Such as a masked score, which would drown the errors of the other elements.
+bool is_same_fill(double before, double after) {
+  constexpr double kLastDigits = 1e-6;
+  if (std::isnan(before)) return std::isnan(after);
+  if (std::isinf(before)) return after == before;
+  return std::abs(before) >= kLeastFill && std::abs(after / before - 1) <= kLastDigits;
+}
+
 double changed_share(const Tensor& expected, const Tensor& actual) {
   if (expected == actual) return 0;
   if (!is_plain_number(expected.dtype())) return 1;
@@ -53,10 +61,7 @@ double output_error(const Tensor& expected, const Tensor& actual) {
     std::vector<double> values;
     std::vector<double> changes;
     for (size_t i = 0; i < before.size(); ++i) {
-      // A masked score need only stay one.
-      const bool stays_fill =
-          std::abs(before[i]) >= kLeastFill && after[i] * std::copysign(1, before[i]) >= kWidest;
-      if (stays_fill || (std::isnan(before[i]) && std::isnan(after[i]))) continue;
+      if (is_same_fill(before[i], after[i])) continue;
       values.push_back(before[i]);
       changes.push_back(after[i] - before[i]);
       raw_length += values.back() * values.back();
@@ -70,6 +75,14 @@ double output_error(const Tensor& expected, const Tensor& actual) {
   // Flat rows have no length once their mean is gone, and zeros have none at all.
   const double scale = raw_length > 0 ? raw_length : static_cast<double>(expected.size());
   return std::sqrt(length > 1e-12 * raw_length ? change / length : raw_change / scale);
+}
+
+bool can_show_error(const Tensor& expected) {
+  if (!is_float(expected.dtype()) || !is_plain_number(expected.dtype())) return expected.size() > 0;
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    if (std::isfinite(expected.double_at(i))) return true;
+  }
+  return false;
 }
 
 int64_t count_same_tops(const Tensor& expected, const Tensor& actual) {

@@ -41,6 +41,11 @@ bool is_scores(const Port& port) {
           (port.value->rank() == 2 && produced_by(port.value, Trait::Product)));
 }
 
+bool has_results(const Sample& sample) {
+  return std::ranges::any_of(sample.outputs,
+                             [](const auto& output) { return can_show_error(output.tensor); });
+}
+
 struct Measurement {
   double error = 0;
   int64_t rows = 0;
@@ -58,6 +63,12 @@ NamedTensors feeds_for(const Model& model, NamedTensors feeds) {
   return feeds;
 }
 
+VerifyOptions for_measuring(const VerifyOptions& running) {
+  VerifyOptions options = without_runtime(running);
+  options.rounds_where_allowed = true;
+  return options;
+}
+
 /// Converts everything, and restores nodes for as long as the budget is broken.
 class Search {
  public:
@@ -65,7 +76,7 @@ class Search {
          const VerifyOptions& running, const StoreConstant& store)
       : model_(with_shapes(model)),
         running_(running),
-        in_executor_(without_runtime(running)),
+        in_executor_(for_measuring(running)),
         type_(*options.type),
         budget_(options.max_error.value_or(kKinds[static_cast<size_t>(type_)].default_budget)),
         sampler_(model_, running) {
@@ -95,7 +106,7 @@ class Search {
     if (type_ == Precision::Float16)
       unused.insert(unused.end(), searched_.begin(), searched_.end());
     LoweredModel best = lower(unused);
-    bool is_done = best.result.keeps_budget() && keeps_budget_on_searched();
+    bool is_done = best.result.keeps_budget();
     double latest_error = best.result.error;
     // It aims below the budget, since other feeds will have other errors.
     for (const double share : {0.9, 0.75, 0.4}) {
@@ -123,6 +134,11 @@ class Search {
     searched_ = from_samples_ ? sampler_.given(0, boundary) : sampler_.generated();
     Ranges of_searched = sampler_.ranges();
     held_out_ = from_samples_ ? sampler_.given(boundary, count) : sampler_.generated();
+    if (std::ranges::none_of(held_out_, has_results)) {
+      fail("{} no result but empty ones and NaN, so no error can be measured. Give it {}",
+           from_samples_ ? "the last quarter of the samples gives" : "generated inputs give",
+           from_samples_ ? "others" : "samples with --inputs");
+    }
     return of_searched;
   }
 
@@ -143,12 +159,6 @@ class Search {
       // The model may keep the budget without them. If not, the search reports this.
       return {};
     }
-  }
-
-  /// The user's other samples count too, although their error is not the one to report.
-  bool keeps_budget_on_searched() {
-    return type_ == Precision::Float16 || !searches_samples_ || searched_.empty() ||
-           error_with({}) <= budget_;
   }
 
   Measurement measure(const Model& lowered, const Samples& samples,
@@ -196,6 +206,13 @@ class Search {
         .kept = std::move(kept)};
     if (running_.runtime && result.keeps_budget()) {
       result.error = std::max(result.error, measure(lowered, samples, running_).error);
+    }
+    // The user's other samples count too, although their error is reported only if it is too large.
+    const bool has_others =
+        searches_samples_ && !has_one_sample_ && samples.size() == held_out_.size();
+    if (has_others && result.keeps_budget()) {
+      const double on_others = measure(lowered, searched_, in_executor_).error;
+      if (on_others > budget_) result.error = on_others;
     }
     if (measured.rows > 0) result.top_agreement = 1.0 * measured.same_tops / measured.rows;
     result.unmeasured_nodes =

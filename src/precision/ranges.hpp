@@ -11,7 +11,7 @@ namespace onnx_opt {
 inline constexpr float kWidest = 16376;
 /// Below this, float16 starts to lose digits.
 inline constexpr float kNarrowest = 0x1p-14F;
-/// A finite number of this size is a fill: it is there to hide something, and its value is moot.
+/// A finite number of this size may be a fill: one that hides something, and whose value is moot.
 inline constexpr float kLeastFill = 1e9F;
 /// What a fill becomes. Two of them, and a score, still add up to a finite float16.
 inline constexpr float kHalfFill = 30000;

@@ -74,8 +74,10 @@ int64_t weight_bytes(const Model& model) {
 }
 
 SessionOptions session_options(const LoadOptions& options) {
-  SessionOptions session{
-      .threads = options.threads, .seed = options.seed, .keep_weights = options.is_for_timing};
+  SessionOptions session{.threads = options.threads,
+                         .seed = options.seed,
+                         .keep_weights = options.is_for_timing,
+                         .rounds_where_allowed = options.rounds_where_allowed};
   if (options.limits_tensors && !options.is_for_timing)
     session.max_tensor_bytes = kMaxCheckedTensorBytes;
   if (options.max_loop_trips) session.max_loop_trips = *options.max_loop_trips;

@@ -33,6 +33,8 @@ struct LoadOptions {
   bool optimizes = true;
   /// Whether the executor refuses tensors of a size that only an unlucky feed asks for.
   bool limits_tensors = true;
+  /// See SessionOptions.
+  bool rounds_where_allowed = false;
 };
 
 struct RunControl {

@@ -139,6 +139,10 @@ constexpr Form kForms[] = {
      [](const Node& n) { return n.is("com.microsoft.FusedConv") && n.input(3) != nullptr; }},
     // Run: 1.26 and 1.32 have kernels for these operators only up to opset 21.
     {"no-kernel-from-opset-22", "this operator from opset 22 on", kOrt, kNever, lacks_newer_kernel},
+    // Run: 1.26 and 1.32 load it, and fail when it runs.
+    {"float16-scatter-reduction", "a scatter with a reduction in float16", kOrt | kStandardEngines, kNever,
+     [](const Node& n) { return has_trait(n, Trait::Scatters) && gives(n, n.full_op(), DType::Float16) &&
+                                n.string_attr("reduction", "none") != "none"; }},
     // Run: these have no kernel before.
     {"bool-trilu", "Trilu of booleans", kOrt, {1, 19},
      [](const Node& n) { return gives(n, "Trilu", DType::Bool); }},

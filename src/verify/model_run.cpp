@@ -33,7 +33,9 @@ const Runner& runner_of(const VerifyOptions& options) {
 }
 
 LoadOptions load_options(const VerifyOptions& options) {
-  return {.threads = options.threads, .seed = options.inputs.seed};
+  return {.threads = options.threads,
+          .seed = options.inputs.seed,
+          .rounds_where_allowed = options.rounds_where_allowed};
 }
 
 VerifyOptions without_runtime(VerifyOptions options) {

@@ -22,6 +22,8 @@ struct VerifyOptions {
   const Runner* runtime = nullptr;
   /// 0 means one for each core.
   int threads = 0;
+  /// See SessionOptions.
+  bool rounds_where_allowed = false;
   /// Told what is being done, as in "verifying at batch=2, seq=7". May be empty. It may be called
   /// on another thread, but never on two at once.
   std::function<void(std::string_view)> progress;

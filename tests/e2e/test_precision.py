@@ -6,7 +6,7 @@ import onnx.parser
 import onnxruntime as ort
 import pytest
 from onnx import TensorProto, numpy_helper
-from oracle import AS_DEPLOYED, CORPUS, all_nodes, count_ops, open_session
+from oracle import AS_DEPLOYED, CORPUS, all_nodes, check_results, count_ops, open_session
 
 
 def error_of(original, lowered, feeds):
@@ -148,6 +148,33 @@ def test_float16_clamps_a_mask_and_leaves_positions_alone(optimize, tmp_path):
     assert kept(result, "range") == []
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    ["b = Sigmoid(a)  y = Mul(b, huge)", "y = Add(a, time)", "s = Div(time, huge)  y = Add(a, s)"],
+)
+def test_float16_takes_no_data_for_a_mask(optimize, tmp_path, nodes):
+    text = f"""(float[N,64] x, float[N,1] time) => (float[N,64] y) <float huge = {{1e9}}>
+        {{ a = MatMul(x, u)  {nodes} }}"""
+    model = save(tmp_path, text, **matrices("u"))
+
+    def timed(seed):
+        return rows(seed) | {"time": np.full((16, 1), 1.7e9, np.float32)}
+
+    result = optimize(model, "--precision", "float16", *samples(tmp_path, timed))
+    check_results(model, result.model, [timed(0)], tolerance=0.01)
+    assert "y" in kept(result, "range") or "s" in kept(result, "range")
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", "onnx"])
+def test_float16_leaves_a_scatter_that_sums(optimize, tmp_path, target):
+    text = """(float[N,64] x, int64[N,64] places) => (float[N,64] y)
+        { a = MatMul(x, u)  y = ScatterElements<reduction="add">(x, places, a) }"""
+    model = save(tmp_path, text, **matrices("u"))
+    result = optimize(model, "--precision", "float16", "--target", target)
+    assert kept(result, "unsupported") == ["y"]
+    assert error_of(model, result.model, rows() | {"places": np.ones((16, 64), np.int64)}) < 0.01
+
+
 def test_float16_reaches_branches_and_loops(optimize, tmp_path):
     text = """(float[N,64] x, bool c) => (float[N,64] y) <int64 trips = {3}> {
         a = MatMul(x, u)
@@ -183,6 +210,55 @@ def test_a_budget_out_of_reach_writes_nothing(optimize, layers):
     result = optimize(layers, "--precision", "float16", "--max-error", "1e-9", status=1)
     assert "the best float16 model has an error of" in result.stderr
     assert not result.model.exists()
+
+
+def test_huge_results_have_an_error_too(optimize, tmp_path):
+    text = ROWS + "<float lift = {32}> { a = MatMul(x, u)  b = Add(a, lift)  y = Exp(b) }"
+    model = save(tmp_path, text, **matrices("u"))
+    optimize(model, "--precision", "int4", "--max-error", "0.001", status=1)
+
+
+@pytest.mark.parametrize("precision", ["float16", "int8", "int4"])
+def test_every_sample_has_to_keep_the_budget(optimize, tmp_path, precision):
+    basis = np.linalg.qr(normal(64, 64))[0]
+    model = save(tmp_path, ROWS + "{ y = MatMul(x, u) }", u=basis[:, :32] @ basis[:, :32].T)
+
+    def all_but_the_last_cancel(seed):
+        hard = normal(16, 32, seed=seed) @ basis[:, 32:].T + rows(seed)["x"] / 1e4
+        return rows(seed) if seed == 4 else {"x": hard}
+
+    flags = samples(tmp_path, all_but_the_last_cancel)
+    assert "--max-error" in optimize(model, "--precision", precision, *flags, status=1).stderr
+
+
+def test_results_that_show_no_error_are_not_taken_for_right(optimize, tmp_path):
+    text = ROWS + "<float least = {1000}> { a = Sub(x, least)  b = Log(a)  y = MatMul(b, u) }"
+    model = save(tmp_path, text, **matrices("u"))
+    for flags in ((), samples(tmp_path, lambda _: {"x": normal(0, 64)})):
+        result = optimize(model, "--precision", "int4", *flags, status=2)
+        assert "no error can be measured" in result.stderr
+
+
+def test_int4_counts_the_rounding_of_activations_in_the_runtime(optimize, tmp_path):
+    weight = matrices("u")["u"]
+    weight[::32] = 0
+    model = save(tmp_path, ROWS + "{ y = MatMul(x, u) }", u=weight)
+
+    def spiky(seed):
+        return {"x": rows(seed)["x"] + 3000 * (np.arange(64) % 32 == 0).astype(np.float32)}
+
+    flags = ("--max-error", "100", *samples(tmp_path, spiky))
+    result = optimize(model, "--precision", "int4", *flags)
+    in_runtime = error_of(model, result.model, spiky(4))
+    assert result.report["precision"]["error"] == pytest.approx(in_runtime, rel=0.02)
+
+
+def test_int4_gives_8_bits_to_a_weight_that_blocks_would_enlarge(optimize, tmp_path):
+    text = "(float[N,3] x) => (float[N,256] y) { y = MatMul(x, u) }"
+    model = save(tmp_path, text, u=normal(3, 256))
+    result = optimize(model, "--precision", "int4")
+    assert count_ops(result.model)["MatMulNBits"] == 0
+    assert result.model.stat().st_size < model.stat().st_size
 
 
 def test_int8_rows_do_not_depend_on_their_batch_or_on_vnni(optimize, layers):
@@ -302,6 +378,50 @@ def test_int8_convolutions_run_as_integer_kernels(optimize, convolutions, tmp_pa
     as_run = count_ops(tmp_path / "as_run.onnx")
     assert (as_run["QLinearConv"], as_run["QLinearAdd"], as_run["QuantizeLinear"]) == (2, 1, 1)
     assert error_of(convolutions, result.model, images()) < 0.05
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "AveragePool<kernel_shape=[2,2], dilations=[1,1]>(b)",
+        "AveragePool<kernel_shape=[2,2], dilations=[2,2]>(b)",
+        'Resize<axes=[2,3]>(b, "", twice)',
+        'Resize<coordinate_transformation_mode="tf_crop_and_resize">(b, region, all)',
+    ],
+)
+@pytest.mark.parametrize("batch", ["N", 2])
+def test_int8_keeps_from_the_runtime_what_it_would_misread(optimize, tmp_path, middle, batch):
+    text = f"""(float[{batch},8,12,12] x) => (float[{batch},8,?,?] y)
+        <float[2] twice = {{2,2}},
+        float[4] all = {{1,1,2,2}}, float[8] region = {{0,0,-0.3,-0.3,1,1,1.3,1.3}}> {{
+        a = Conv<pads=[1,1,1,1]>(x, u)  b = Relu(a)  m = {middle}  c = Conv(m, v)  y = Tanh(c) }}"""
+    filters = {name: normal(8, 8, 3, 3, seed=seed) / 8 for seed, name in enumerate("uv", 100)}
+    model = save(tmp_path, text, opset=19, **filters)
+    result = optimize(model, "--precision", "int8", *samples(tmp_path, images))
+    assert result.report["precision"]["converted_nodes"] == 2
+    assert error_of(model, result.model, images()) < 0.06
+
+
+def test_int8_gives_no_codes_to_a_pool_that_counts_its_overhang(optimize, tmp_path):
+    text = """(float[N,8,12,12] x) => (float[N,8,?,?] y) { a = Conv(x, u)
+        m = AveragePool<kernel_shape=[3,3], strides=[2,2], ceil_mode=1, count_include_pad=1>(a)
+        c = Conv(m, u)  y = Tanh(c) }"""
+    model = save(tmp_path, text, u=normal(8, 8, 3, 3) / 8)
+    result = optimize(model, "--precision", "int8", *samples(tmp_path, images))
+    producers = {node.output[0]: node for node in all_nodes(result.model)}
+    assert producers[producers["m"].input[0]].op_type == "Mul"
+
+
+def test_int8_keeps_the_bias_of_a_pruned_filter(optimize, tmp_path):
+    text = "(float[N,8,12,12] x) => (float[N,8,10,10] y) { a = Conv(x, u, bias)  y = Elu(a) }"
+    filters, bias = normal(8, 8, 3, 3) / 1000, np.zeros(8, np.float32)
+    filters[0], bias[0] = 0, 3
+    model = save(tmp_path, text, u=filters, bias=bias)
+    flags = ("--max-error", "1", *samples(tmp_path, images))
+    result = optimize(model, "--precision", "int8", *flags)
+    assert count_ops(result.model)["QuantizeLinear"] == 2
+    (y,) = open_session(result.model, AS_DEPLOYED).run(None, images())
+    np.testing.assert_allclose(y[:, 0], 3, rtol=0.01)
 
 
 def test_int8_convolutions_say_what_they_were_calibrated_on(optimize, convolutions, tmp_path):

@@ -35,6 +35,36 @@ bool target_takes(const Target& target, const Node& node, const Float16Form& for
   return takes;
 }
 
+/// Whether any number that is huge enough has the same effect there.
+bool absorbs_fill(const Use& use) {
+  return has_trait(*use.node, Trait::Softmax | Trait::Attends | Trait::Compares | Trait::Chooses |
+                                  Trait::ReadsShape | Trait::ControlFlow) ||
+         use.node->is("Sigmoid|Exp") || (use.node->is("Clip") && use.index > 0);
+}
+
+/// Whether the huge numbers in `source` are fills, going by where they end up. Those that reach an
+/// output or a layer are data, such as timestamps.
+bool holds_only_fills(const Value& source) {
+  std::unordered_set<const Value*> seen{&source};
+  for (std::vector pending{&source}; !pending.empty();) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    if (value->is_output() && !value->graph().owner()) return false;
+    for (const Use& use : value->uses()) {
+      if (absorbs_fill(use)) continue;
+      const bool carries =
+          use.node->is("Concat|Neg") || (use.node->is("Gemm") && use.index == 2) ||
+          has_trait(*use.node, Trait::WholeArithmetic | Trait::Clamps | Trait::MovesData |
+                                   Trait::Fills | Trait::Scatters | Trait::Reduces);
+      if (!carries) return false;
+      for (const Value* result : use.node->outputs()) {
+        if (is_float32(result) && seen.insert(result).second) pending.push_back(result);
+      }
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 /// One walk over the model, in which each node follows what its operands have become.
@@ -47,7 +77,7 @@ class Planner::Pass {
     for (const Port& input : graph.inputs()) {
       if (!is_float32(input.value)) continue;
       activations_.insert(input.value);
-      if (range_of(*input.value).has_fill) plan_.masks.insert(input.value);
+      note_fills(*input.value);
       if (converts(input) && !input.default_value) plan_.halves.insert(input.value);
     }
     visit(graph);
@@ -62,6 +92,10 @@ class Planner::Pass {
   }
   bool is_half(const Value& value) const { return plan_.halves.contains(&value); }
   bool is_activation(const Value& value) const { return activations_.contains(&value); }
+
+  void note_fills(const Value& source) {
+    if (range_of(source).has_fill && holds_only_fills(source)) plan_.masks.insert(&source);
+  }
 
   bool converts(const Port& port) const {
     if (!planner_.convert_io_ || !is_float32(port.value)) return false;
@@ -114,7 +148,7 @@ class Planner::Pass {
 
   /// A float32 node reads a float16 weight through a Cast, unless it is there to be exact.
   void visit_constant(const Value& constant) {
-    if (range_of(constant).has_fill) plan_.masks.insert(&constant);
+    note_fills(constant);
     if (!is_weight(constant) || plan_.masks.contains(&constant)) return;
     activations_.insert(&constant);
     const auto needs_float32 = [&](const Use& use) {

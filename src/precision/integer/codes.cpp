@@ -90,10 +90,11 @@ void balance(std::span<int8_t> codes, const std::byte* weights, float scale) {
 
 }  // namespace
 
-ChannelCodes quantize_channels(const Tensor& weight, int64_t axis, bool multiplied) {
+ChannelCodes quantize_channels(const Tensor& weight, int64_t axis, bool multiplied,
+                               std::span<const double> least_scales) {
   // Rounding may add up to 1 to each of two neighbours.
   constexpr float kLargestCode = 126;
-  // So that a bias, counted in steps of a nearly dead channel's scale, still fits 32 bits.
+  // A dead channel needs a scale too.
   constexpr float kLeastShare = 0x1p-12F;
   const int64_t channels = weight.dim(axis);
   const int64_t inner = element_count(std::span(weight.dims()).subspan(axis + 1));
@@ -123,6 +124,8 @@ ChannelCodes quantize_channels(const Tensor& weight, int64_t axis, bool multipli
   for (float& scale : scales) {
     scale = largest > 0 ? std::max(scale, largest * kLeastShare) / kLargestCode : 1;
   }
+  for (size_t channel = 0; channel < least_scales.size(); ++channel)
+    scales[channel] = std::max(scales[channel], static_cast<float>(least_scales[channel]));
   const std::span<int8_t> codes = result.codes.mutable_values<int8_t>();
   for_each_weight([&](int64_t channel, int64_t index) {
     codes[index] = static_cast<int8_t>(rounded(read(weights, index) / scales[channel]));

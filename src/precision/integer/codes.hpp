@@ -2,6 +2,8 @@
 
 // Rounds float32 weights to integer codes.
 
+#include <span>
+
 #include "ir/tensor.hpp"
 
 namespace onnx_opt {
@@ -14,8 +16,9 @@ struct ChannelCodes {
 };
 /// Without VNNI, x86 adds two neighbouring products of an unsigned and a signed byte in 16 bits,
 /// saturating. If the codes are `multiplied` so, no two neighbours add up to more than 128, and the
-/// result is the same on every processor.
-ChannelCodes quantize_channels(const Tensor& weight, int64_t axis, bool multiplied);
+/// result is the same on every processor. `least_scales` is empty, or has one for each channel.
+ChannelCodes quantize_channels(const Tensor& weight, int64_t axis, bool multiplied,
+                               std::span<const double> least_scales);
 
 inline constexpr int64_t kBlockSize = 32;
 

@@ -21,9 +21,30 @@ bool only_picks(const Node& node) {
          (has_trait(node, Trait::Resizes) && node.string_attr("mode", "nearest") == "nearest");
 }
 
+/// ONNX Runtime 1.26 or 1.32 gets these wrong, or fails, once they lie between pairs.
+bool breaks_between_pairs(const Node& node) {
+  if (has_trait(node, Trait::Resizes)) {
+    return node.find_attribute("axes") ||
+           node.string_attr("coordinate_transformation_mode", "") == "tf_crop_and_resize";
+  }
+  return node.is("AveragePool") &&
+         (node.find_attribute("dilations") ||
+          (node.int_attr("ceil_mode", 0) != 0 && node.int_attr("count_include_pad", 0) != 0));
+}
+
+/// ONNX Runtime moves the Transposes of its integer kernels through a Resize as if that had no
+/// `axes`. They stop at a Reshape.
+void keep_layout_of_input(Node& resize) {
+  Value* const x = resize.input(0);
+  const Emitter emit(resize, x->name + "_in_order");
+  resize.set_input(0,
+                   emit.node("Reshape", {x, emit.node("Shape", {x})}, {{"allowzero", int64_t{1}}}));
+}
+
 /// A global pool gives too few numbers to calibrate on, and costs little in float32.
 bool has_integer_kernel(const Node& node) {
-  return node.is("Add|Concat") || has_trait(node, Trait::Pools) || only_picks(node);
+  return (node.is("Add|Concat") || has_trait(node, Trait::Pools) || only_picks(node)) &&
+         !breaks_between_pairs(node);
 }
 
 /// The inputs that are images, as opposed to weights and sizes.
@@ -33,6 +54,11 @@ std::span<Value* const> images_of(const Node& node) {
 
 }  // namespace
 
+ActivationGrid grid_over(const Range& range) {
+  const float scale = range.highest > range.lowest ? (range.highest - range.lowest) / 255 : 1;
+  return {scale, static_cast<int>(std::nearbyint(-range.lowest / scale))};
+}
+
 bool Grids::can_calibrate(const Node& convolution, const Ranges& ranges) {
   const Value* bias = convolution.input(2);
   return (!bias || bias->constant) && !convolution.input(0)->constant &&
@@ -40,10 +66,13 @@ bool Grids::can_calibrate(const Node& convolution, const Ranges& ranges) {
 }
 
 Grids::Grids(const Model& model, const Nodes& convolutions, const Ranges& ranges) {
+  const auto add = [&](const Value& value) {
+    grids_.try_emplace(&value, grid_over(ranges.at(&value)));
+  };
   const auto is_codes = [&](const Value* value) { return results_.contains(value); };
   for (const Node* node : all_nodes(model.graph())) {
     if (convolutions.contains(node)) {
-      add(*node->input(0), ranges);
+      add(*node->input(0));
     } else if (!has_integer_kernel(*node) || node->outputs().size() != 1 ||
                !ranges.contains(node->output()) || result_of(*node).is_output() ||
                !std::ranges::all_of(images_of(*node), is_codes)) {
@@ -51,16 +80,10 @@ Grids::Grids(const Model& model, const Nodes& convolutions, const Ranges& ranges
     }
     const Value& result = only_picks(*node) ? *node->output() : result_of(*node);
     if (only_picks(*node)) grids_.emplace(&result, of(*node->input(0)));
-    add(result, ranges);
+    add(result);
     results_.insert(&result);
     integer_nodes_.insert(node);
   }
-}
-
-void Grids::add(const Value& value, const Ranges& ranges) {
-  const Range& range = ranges.at(&value);
-  const float scale = range.highest > range.lowest ? (range.highest - range.lowest) / 255 : 1;
-  grids_.try_emplace(&value, scale, static_cast<int>(std::nearbyint(-range.lowest / scale)));
 }
 
 void Grids::insert_pairs(const Node& node, Node& copy) {
@@ -77,7 +100,8 @@ void Grids::insert_pairs(const Node& node, Node& copy) {
     }
     const Emitter emit(copy, x->name + "_dequantized");
     Value* const scale = codes->producer()->input(1);
-    if (is_operand || !has_trait(node, Trait::Convolves | Trait::Product)) {
+    if (is_operand ||
+        !(has_trait(node, Trait::Convolves | Trait::Product) || breaks_between_pairs(node))) {
       copy.set_input(index,
                      emit.node("DequantizeLinear", {codes, scale, codes->producer()->input(2)}));
     } else {
@@ -87,6 +111,8 @@ void Grids::insert_pairs(const Node& node, Node& copy) {
       copy.set_input(index, emit.node("Mul", {steps, scale}));
     }
   }
+  if (!integer_nodes_.empty() && has_trait(node, Trait::Resizes) && node.find_attribute("axes"))
+    keep_layout_of_input(copy);
 }
 
 }  // namespace onnx_opt

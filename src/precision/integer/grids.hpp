@@ -14,6 +14,7 @@ struct ActivationGrid {
   float scale;
   int zero;
 };
+ActivationGrid grid_over(const Range& range);
 
 /// Runtimes take a node for an integer kernel if all its operands come from DequantizeLinear and
 /// its result, after any Relu or Clip, goes to QuantizeLinear. This says where those pairs go.
@@ -30,8 +31,6 @@ class Grids {
   void insert_pairs(const Node& node, Node& copy);
 
  private:
-  void add(const Value& value, const Ranges& ranges);
-
   std::unordered_map<const Value*, ActivationGrid> grids_;
   Nodes integer_nodes_;
   /// The results of those, which exist only as codes.

@@ -15,6 +15,8 @@ using Kind = Layer::Kind;
 
 constexpr std::string_view kBlockProduct = "com.microsoft.MatMulNBits";
 constexpr std::string_view kScaledProduct = "com.microsoft.MatMulIntegerToFloat";
+/// A bias is added to the integer sums, so it is counted in their steps, and shares their 32 bits.
+constexpr double kMostBiasSteps = 1 << 30;
 
 /// The 4-bit numbers of `packed`, which has a whole number of bytes for each of `rows`.
 Tensor as_uint4(const Tensor& packed, int64_t rows, int64_t columns) {
@@ -119,14 +121,12 @@ class IntegerScheme::Pass {
                              {constant(layer, weight.codes), constant(layer, weight.scales), zeros},
                              per_filter));
     if (!node.input(2)) return;
-    // The bias is added to the integer sums, so it is counted in their steps.
-    constexpr double kLargest = 1 << 30;
     std::vector<double> steps = weight.scales.to_doubles();
     std::vector<double> bias = node.input(2)->constant.to_doubles();
     for (size_t filter = 0; filter < steps.size(); ++filter) {
       steps[filter] *= grids_.of(*layer.node->input(0)).scale;
-      bias.at(filter) =
-          std::clamp(std::nearbyint(bias.at(filter) / steps[filter]), -kLargest, kLargest);
+      bias.at(filter) = std::clamp(std::nearbyint(bias.at(filter) / steps[filter]), -kMostBiasSteps,
+                                   kMostBiasSteps);
     }
     const Ints& dims = weight.scales.dims();
     node.set_input(2, emit.node("DequantizeLinear",
@@ -243,13 +243,31 @@ IntegerScheme::IntegerScheme(const Model& model, std::vector<Layer> layers, Prec
 
 IntegerScheme::Form IntegerScheme::lowest_form(const Layer& layer) const {
   if (layer.kind == Kind::Product && type_ == Precision::Int4 && !layer.is_tied) {
+    // Its codes, a scale and a zero point.
+    constexpr int64_t kBlockBytes = kBlockSize / 2 + 5;
+    const int64_t depth = layer.source->constant.dim(1 - layer.source_axis);
+    const bool saves_bytes = (depth + kBlockSize - 1) / kBlockSize * kBlockBytes < depth;
     // OpenVINO refuses a DequantizeLinear whose last block is not full.
-    const bool fills_blocks = layer.source->constant.dim(1 - layer.source_axis) % kBlockSize == 0;
-    if (fills_blocks || target_.has(kBlockProduct)) return Form::Blocks;
+    if (depth % kBlockSize == 0 || (saves_bytes && target_.has(kBlockProduct))) return Form::Blocks;
   }
   const bool has_kernel = layer.kind == Kind::Conv ? Grids::can_calibrate(*layer.node, calibrated_)
                                                    : layer.kind == Kind::Product || layer.is_tied;
   return has_kernel ? Form::Integers : Form::Stored;
+}
+
+std::vector<double> IntegerScheme::least_scales(const Value& weight) const {
+  std::vector<double> scales;
+  for (const Layer& layer : layers_) {
+    if (layer.source != &weight || layer.kind != Kind::Conv || !layer.node->input(2) ||
+        lowest_form(layer) != Form::Integers)
+      continue;
+    const double widest = kMostBiasSteps * grid_over(calibrated_.at(layer.node->input(0))).scale;
+    const std::vector<double> bias = layer.node->input(2)->constant.to_doubles();
+    scales.resize(weight.constant.dim(0));
+    for (size_t filter = 0; filter < scales.size(); ++filter)
+      scales[filter] = std::max(scales[filter], std::abs(bias.at(filter)) / widest);
+  }
+  return scales;
 }
 
 const ChannelCodes& IntegerScheme::channel_codes(const Value& weight, int64_t axis,
@@ -257,7 +275,7 @@ const ChannelCodes& IntegerScheme::channel_codes(const Value& weight, int64_t ax
   ChannelCodes& codes = channel_codes_[{&weight, axis, multiplied}];
   if (codes.codes) return codes;
   codes = quantize_channels(multiplied ? smoothing_.smoothed(weight, axis) : weight.constant, axis,
-                            multiplied);
+                            multiplied, multiplied ? least_scales(weight) : std::vector<double>());
   codes.codes = store_(codes.codes);
   return codes;
 }

@@ -34,6 +34,8 @@ class IntegerScheme final : public Scheme {
   class Pass;
 
   Form lowest_form(const Layer& layer) const;
+  /// For each filter of an integer Conv, the scale from which its bias fits.
+  std::vector<double> least_scales(const Value& weight) const;
   const ChannelCodes& channel_codes(const Value& weight, int64_t axis, bool multiplied);
   const BlockCodes& block_codes(const Value& weight, int64_t axis);
 

@@ -1,8 +1,11 @@
 // Weights that are quantized in blocks.
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "exec/kernels/vectors.hpp"
+#include "exec/program.hpp"
 
 namespace onnx_opt::kernels {
 namespace {
@@ -113,6 +116,22 @@ class SmallFloatBlocks {
   const float* scales_;
 };
 
+/// Each block of a row in 255 steps, up to its largest magnitude.
+Tensor rounded_in_blocks(const KernelCall& call, const Tensor& x) {
+  const int64_t block_size = call.node().int_attr("block_size", 0), depth = x.dim(-1);
+  Tensor result = call.allocate(DType::Float, x.dims());
+  const std::span<float> values = result.mutable_values<float>();
+  std::copy_n(elements<float>(x), values.size(), values.begin());
+  for (int64_t first = 0; first < x.size();) {
+    const auto block = values.subspan(first, std::min(block_size, depth - first % depth));
+    const float step =
+        std::abs(std::ranges::max(block, {}, [](float v) { return std::abs(v); })) / 127;
+    for (float& value : block) value = step > 0 ? std::nearbyint(value / step) * step : value;
+    first += std::ssize(block);
+  }
+  return result;
+}
+
 /// Dequantizes a few columns at a time, so the weight never exists in float32 as a whole.
 template <class Weight>
 void multiply_by(KernelCall& call) {
@@ -125,7 +144,11 @@ void multiply_by(KernelCall& call) {
   dims.at(x.rank() - 1) = weight.columns;
   float* const y = make_output<float>(call, 0, dims);
   if (x.size() == 0) return;
-  const auto a = Matrix<float>::dense(elements<float>(x), x.size() / weight.depth, weight.depth);
+  constexpr int64_t kInt8Level = 4;
+  const bool rounds = call.runtime().options.rounds_where_allowed &&
+                      call.node().int_attr("accuracy_level", 0) == kInt8Level;
+  const Tensor rows = rounds ? rounded_in_blocks(call, x) : x;
+  const auto a = Matrix<float>::dense(elements<float>(rows), x.size() / weight.depth, weight.depth);
   for_each_index(
       call, divide_up(weight.columns, kStrip), kStrip * weight.depth, [&](int64_t strip) {
         const int64_t first = strip * kStrip;

@@ -76,7 +76,7 @@ def _constant_text(value: ArrayLike | PathLike, path: Path) -> str:
     if isinstance(value, (str, os.PathLike)):
         return os.fspath(value)
     if isinstance(value, (int, float, list, tuple)):
-        return json.dumps(value)
+        return json.dumps(value, default=lambda array: array.tolist())
     import numpy as np
 
     array = np.asarray(value)

@@ -16,6 +16,7 @@ from onnx_opt._program import printed_by
 from onnx_opt._stand_in import (
     FOLDING_PASSES,
     graph_of,
+    loaded,
     our_names,
     warn_of_ignored,
     weights_among_inputs,
@@ -72,6 +73,7 @@ def simplify(
     check_rtol: float | None = None,
     check_atol: float | None = None,
     output_path: PathLike | None = None,
+    follow_links: bool = False,
     **other_options: Any,
 ) -> tuple[ModelProto, bool]:
     """Optimize with standard operators only, and return the model and whether no check failed.
@@ -93,6 +95,7 @@ def simplify(
     skip = our_names(skipped_optimizers, RULES)
     options: dict[str, Any] = {
         "target": "onnx",
+        "follow_links": follow_links,
         "freeze_weights": bool(frozen),
         "opset": _opset(target_opset_version),
         "overwrite_input_shapes": _keeping_zeros(overwrite_input_shapes or input_shapes),
@@ -122,7 +125,9 @@ def _own_copy(model: Model) -> ModelProto:
     import onnx
 
     return (
-        copy.deepcopy(model) if isinstance(model, onnx.ModelProto) else onnx.load(model, "protobuf")
+        copy.deepcopy(model)
+        if isinstance(model, onnx.ModelProto)
+        else loaded(model, with_data=True)
     )
 
 

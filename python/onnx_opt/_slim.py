@@ -65,6 +65,7 @@ def slim(
     size_threshold: int | None = None,
     save_as_external_data: bool = False,
     model_check_inputs: Sequence[str] | None = None,
+    follow_links: bool = False,
     **other_options: Any,
 ) -> ModelProto | None:
     """Optimize with standard operators only. Save the model as `output_model`, or else return it.
@@ -85,6 +86,7 @@ def slim(
             model,
             output_model or None,
             target="onnx",
+            follow_links=follow_links,
             freeze_weights=bool(weights_among_inputs(graph)),
             from_tensors=_tensor_names(inputs),
             to_tensors=_tensor_names(outputs),

@@ -4,25 +4,36 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onnx_opt._arguments import Model
-from onnx_opt._errors import OnnxOptWarning
+from onnx_opt._arguments import Model, PathLike
+from onnx_opt._errors import OnnxOptError, OnnxOptWarning
+from onnx_opt._program import printed_by
 
 if TYPE_CHECKING:
-    from onnx import GraphProto
+    from onnx import GraphProto, ModelProto
 
 #: What is left of the pipeline for a caller who wants no fusion.
 FOLDING_PASSES = ("structure", "constants", "shapes")
+
+
+def loaded(path: PathLike, *, with_data: bool) -> ModelProto:
+    import onnx
+
+    try:
+        return onnx.load(path, "protobuf", with_data)
+    except Exception as error:  # those of onnx, protobuf and the system share no narrower base
+        # The program can name the cause, such as a Git LFS pointer.
+        printed_by("inspect", "--", Path(path))
+        raise OnnxOptError(f"{path}: {error}") from error
 
 
 def graph_of(model: Model) -> GraphProto:
     """For reading only, and without external data."""
     import onnx
 
-    return (
-        model if isinstance(model, onnx.ModelProto) else onnx.load(model, "protobuf", False)
-    ).graph
+    return (model if isinstance(model, onnx.ModelProto) else loaded(model, with_data=False)).graph
 
 
 def weights_among_inputs(graph: GraphProto) -> set[str]:

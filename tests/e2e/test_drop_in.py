@@ -163,3 +163,30 @@ def test_slim_describes_a_list(model, capsys):
 )
 def test_their_flags_are_answered_with_ours(cli, flags, advice):
     assert advice in cli("in.onnx", "out.onnx", *flags, status=2).stderr
+
+
+@pytest.mark.parametrize("call", [onnx_opt.simplify, onnx_opt.slim])
+def test_a_file_that_is_no_model_is_diagnosed(tmp_path, call):
+    path = tmp_path / "model.onnx"
+    with pytest.raises(onnx_opt.OnnxOptError, match="model.onnx"):
+        call(path)
+    path.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n")
+    with pytest.raises(onnx_opt.OnnxOptError, match="LFS"):
+        call(path)
+
+
+@pytest.mark.parametrize("call", [onnx_opt.simplify, onnx_opt.slim])
+def test_links_are_followed_on_request(model, tmp_path, call):
+    for tensor in model.graph.initializer:
+        tensor.CopyFrom(
+            onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor), tensor.name)
+        )
+    onnx.save(
+        model, tmp_path / "m.onnx", save_as_external_data=True, location="data", size_threshold=0
+    )
+    (tmp_path / "inner").mkdir()
+    path = (tmp_path / "m.onnx").rename(tmp_path / "inner/m.onnx")
+    (tmp_path / "inner/data").symlink_to(tmp_path / "data")
+    with pytest.raises(onnx_opt.OnnxOptError, match="follow-links"):
+        call(path)
+    assert call(path, follow_links=True)

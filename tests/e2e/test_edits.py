@@ -155,3 +155,11 @@ def test_python_has_the_edits(save):
     )
     session = onnxruntime.InferenceSession(model.SerializeToString())
     np.testing.assert_allclose(session.run(["y"], {"hidden": X})[0], X[:, -1:] * 3)
+
+
+def test_python_takes_a_list_of_numpy_numbers_as_a_constant(save):
+    as_array, as_list = (
+        onnx_opt.optimize(save(HEADS), constants={"gain": gain}).model
+        for gain in (GAIN, list(GAIN))
+    )
+    assert as_list == as_array

@@ -40,7 +40,7 @@ PACK.linux-aarch64 = tar --owner=0 --group=0 -czf $(CURDIR)/dist/$(1).tar.gz $(1
 PACK.windows-x86_64 = cmake -E tar cf $(CURDIR)/dist/$(1).zip --format=zip $(1)
 
 .PHONY: program demo test test-packages test-pytorch test-published test-sanitized test-ports \
-	test-pip install dist wheel sdist ports bench docs lint tidy format clean help env env-pytorch configure everything
+	check-macos test-pip install dist wheel sdist ports bench docs lint tidy format clean help env env-pytorch configure everything
 
 program: configure ## Build build/onnx-opt
 	@cmake --build build --target onnx-opt
@@ -62,6 +62,11 @@ test-pytorch: program wheel env-pytorch ## Test the wheel, the CI example and di
 test-ports: ports .env-pythons/ready ## Test the builds for Arm under QEMU, and for Windows under Wine
 	for port in $(PORTS); do cmake --build build-$$port; ctest --test-dir build-$$port --output-on-failure --parallel; done
 	pytest -n auto tests/ports $(PORTS:%=--port=%)
+
+check-macos: export PATH := $(CURDIR)/.env-zig/ziglang:$(PATH)
+check-macos: .env-zig/ready ## Compile the program and the unit tests for macOS, without running them
+	cmake -B build-macos -G Ninja --toolchain cmake/ports/macos-arm64.cmake --log-level=WARNING
+	cmake --build build-macos
 
 test-pip: sdist ## Install the last commit and the sdist with pip and the system's compiler alone
 	pytest tests/pip

@@ -46,6 +46,7 @@ find_file(ONNX_OPT_FMT_HEADER fmt/base.h HINTS ${fmt_includes} REQUIRED)
 install(FILES ${ONNX_OPT_FMT_HEADER} DESTINATION include/onnx_opt/fmt)
 
 install(EXPORT targets NAMESPACE onnx-opt:: FILE onnx-opt-targets.cmake DESTINATION ${package_folder})
+# A caller who asks for 0.1, as its documentation said, mostly compiles unchanged.
 write_basic_package_version_file(onnx-opt-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/onnx-opt-config.cmake ${PROJECT_BINARY_DIR}/onnx-opt-config-version.cmake
   DESTINATION ${package_folder})

@@ -11,7 +11,8 @@ endfunction()
 
 file(MAKE_DIRECTORY ${generated})
 add_custom_target(shell_files ALL DEPENDS onnx-opt)
-if(UNIX)
+# The program prints them, so it has to run here.
+if(UNIX AND (NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR))
   add_printed_file(man/man1/onnx-opt.1 manual)
   add_printed_file(bash-completion/completions/onnx-opt completions bash)
   add_printed_file(zsh/site-functions/_onnx-opt completions zsh)

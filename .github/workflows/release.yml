@@ -55,7 +55,8 @@ jobs:
             -Ccmake.define.ONNX_OPT_BUILD_TESTS=ON -Cbuild.targets=all \
             -Ccmake.define.CMAKE_IGNORE_PREFIX_PATH=/opt/homebrew \
             -Ccmake.define.CMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON
-          tree=onnx-opt-${GITHUB_REF_NAME#v}-macos-arm64
+          version=$(build-macos/onnx-opt --version | cut -d ' ' -f 2)
+          tree=onnx-opt-$version-macos-arm64
           cmake --install build-macos --strip --prefix "$tree"
           tar -czf "dist/$tree.tar.gz" "$tree"
       - name: Test

@@ -3,25 +3,24 @@
 #include <charconv>
 #include <cmath>
 #include <memory>
+#include <sstream>
 
 namespace onnx_opt {
-namespace {
 
-template <class Number>
-std::optional<Number> parse_whole(std::string_view word) {
-  Number number{};
+std::optional<int64_t> parse_integer(std::string_view word) {
+  int64_t number = 0;
   const char* end = std::to_address(word.end());
   const auto [stop, error] = std::from_chars(std::to_address(word.begin()), end, number);
   return error == std::errc{} && stop == end ? std::optional(number) : std::nullopt;
 }
 
-}  // namespace
-
-std::optional<int64_t> parse_integer(std::string_view word) { return parse_whole<int64_t>(word); }
-
 std::optional<double> parse_real(std::string_view word) {
-  const std::optional<double> number = parse_whole<double>(word);
-  return number && std::isfinite(*number) ? number : std::nullopt;
+  // Apple's C++ library has no from_chars for floating-point numbers.
+  std::istringstream stream{std::string(word)};
+  stream.imbue(std::locale::classic());
+  double number = 0;
+  const bool is_whole = stream >> std::noskipws >> number && stream.eof();
+  return is_whole && std::isfinite(number) ? std::optional(number) : std::nullopt;
 }
 
 std::vector<std::string> split_words(std::string_view list, std::string_view separators) {

@@ -41,7 +41,7 @@ std::string operators_text(const OptimizeResult& result, const TextStyle& style)
     return change.before == 0 && change.op != without_domain(change.op);
   };
   int64_t rows_left =
-      kMaxOperatorRows - std::min(std::ranges::count_if(changes, is_fused), kMaxFusedRows);
+      kMaxOperatorRows - std::min<int64_t>(std::ranges::count_if(changes, is_fused), kMaxFusedRows);
   int64_t fused_left = kMaxFusedRows;
   TextTable table({Column::Elastic, Column::Right, Column::Right}, 2);
   table.add_row({"Operator", "before", "after"}, Colour::Bold);

@@ -149,7 +149,7 @@ const Value* emit_regrouped(Patch& patch, const Value* x, const Dims& dims) {
 
 const Value* emit_expand(Patch& patch, const Value* x, const Dims& dims) {
   Dims target = dims;
-  for (int64_t back = 1; back <= std::min(x->rank(), std::ssize(dims)); ++back) {
+  for (int64_t back = 1; back <= std::min<int64_t>(x->rank(), std::ssize(dims)); ++back) {
     if (x->dim(-back) == target.end()[-back]) target.end()[-back] = 1;
   }
   if (x->rank() >= std::ssize(dims) && product(target) == 1) return x;

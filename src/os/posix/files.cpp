@@ -98,7 +98,13 @@ std::vector<std::string> temporary_folders() {
 
 void set_permissions(const Descriptor& file, unsigned bits) { fchmod(file.number(), bits); }
 
-bool sync(const Descriptor& file) { return fsync(file.number()) == 0 || errno == EINVAL; }
+bool sync(const Descriptor& file) {
+#ifdef __APPLE__
+  // There, fsync() leaves the data in the drive's cache. Not every file system has this.
+  if (fcntl(file.number(), F_FULLFSYNC) == 0) return true;
+#endif
+  return fsync(file.number()) == 0 || errno == EINVAL;
+}
 
 bool sync_folder(const std::string& path) {
   // A folder that may be written to but not listed cannot be opened.

@@ -123,7 +123,7 @@ void count_grams(const KernelCall& call, std::span<const std::string> tokens,
   const int64_t shortest = required_int(call, "min_gram_length");
   const int64_t longest = required_int(call, "max_gram_length");
   const auto size = std::ssize(tokens);
-  const int64_t max_skip = std::min(required_int(call, "max_skip_count"), size);
+  const int64_t max_skip = std::min<int64_t>(required_int(call, "max_skip_count"), size);
   for (int64_t skip = 0; skip <= max_skip; ++skip) {
     for (int64_t start = 0; start < size; ++start) {
       Strings gram;

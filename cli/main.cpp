@@ -96,7 +96,8 @@ ExitStatus dispatch(std::vector<std::string> arguments) {
   CommandLine line(program, std::string(command->summary), std::move(arguments));
   if (command == kCommands.data()) line.footer(other_commands_text());
   const ExitStatus status = command->run(line);
-  if (std::fflush(stdout) != 0) fail("cannot write to standard output: {}", system_error_text());
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    fail("cannot write to standard output: {}", system_error_text());
   return status;
 }
 
@@ -108,7 +109,7 @@ int main(int count, char** words) {
   const std::vector<std::string> arguments(words + 1, words + count);
   onnx_opt::tune_allocator();
   onnx_opt::serve_runtime_if_child(arguments);
-  onnx_opt::prepare_terminal();
+  onnx_opt::prepare_standard_streams();
   onnx_opt::remove_temporary_files_on_signals();
   try {
     return static_cast<int>(dispatch(arguments));

@@ -5,8 +5,9 @@
 
 namespace onnx_opt {
 
-/// Has it take UTF-8 and colours. For programs to call once.
-void prepare_terminal();
+/// Has a terminal take UTF-8 and colours, and keeps a file from getting the number of a stream that
+/// is closed, and with it the messages. For programs to call once, before they open anything.
+void prepare_standard_streams();
 
 bool is_terminal(std::FILE* stream);
 /// 0 if unknown.

@@ -21,7 +21,7 @@ std::optional<std::tuple<DWORD, DWORD, DWORD>> identity_of(HANDLE file) {
 
 }  // namespace
 
-void prepare_terminal() {
+void prepare_standard_streams() {
   // The console is the shell's too, so it gets its code page back.
   static const UINT earlier = GetConsoleOutputCP();
   if (SetConsoleOutputCP(CP_UTF8)) std::atexit([] { SetConsoleOutputCP(earlier); });

@@ -21,6 +21,7 @@ ExitStatus bench_command(CommandLine& line) {
       "--target", "NAME",
       [&options](const std::string& name) { options.target = parse_target(name); },
       "Without B, the target to optimize A for");
+  line.suggest(profile_names);
   line.integer_option(
       "--runs", 1, kMostRuns, [&options](int64_t count) { options.runs = count; },
       "Timed runs of each model (default: a second's worth, and at least 5)");

@@ -46,7 +46,7 @@ void add_feed_options(CommandLine& line, FeedOptions& feeds) {
       [&feeds](const std::string& path) {
         for (std::string& one : feed_paths(path)) feeds.paths.push_back(std::move(one));
       },
-      "Your own inputs: an .npz file, or a folder of input_N.pb");
+      "Your own inputs: an .npz file, a folder of them, or a folder of input_N.pb");
   line.integer_option(
       "--seed", 0, std::numeric_limits<int64_t>::max(),
       [&feeds](int64_t seed) { feeds.seed = seed; },
@@ -69,6 +69,7 @@ void add_runtime_options(CommandLine& line, RuntimeOptions& runtime) {
     runtime.name = name;
   };
   line.option("--runtime", "NAME", accept, "Run the models in your own onnxruntime[:PROVIDER]");
+  line.suggest([] { return std::vector<std::string>{"onnxruntime"}; });
   line.option("--runtime-library", "FILE", runtime.library,
               "Its libonnxruntime (default: the Python environment's, or the loader's)");
   line.repeated_option(

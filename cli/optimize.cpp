@@ -128,6 +128,7 @@ void declare_checks(CommandLine& line, Arguments& arguments) {
   line.repeated_option("--require", "WHAT", require,
                        "Fail unless: verified, attention (every block is fused), OP=N, OP>=N or "
                        "OP<=N. May be repeated");
+  line.suggest([] { return std::vector<std::string>{"verified", "attention"}; });
 }
 
 void declare(CommandLine& line, Arguments& arguments) {
@@ -161,7 +162,8 @@ const std::string& output_path(const Arguments& arguments) {
   }
   const std::string& path =
       arguments.output.empty() ? arguments.positional_output : arguments.output;
-  if (path == "-") fail("to write the model to standard output, name it /dev/stdout");
+  if (path == "-")
+    fail("- names no file. For standard output write /dev/stdout, if your system has it");
   if (writes_to(stderr, path))
     fail("cannot write {}: standard error goes there too, and would spoil the model", path);
   return path;

@@ -55,6 +55,15 @@ std::optional<std::string> unused_data_warning(const std::string& path,
               first_few(data_files));
 }
 
+void keep_off(const std::string& path, std::span<const std::string> files,
+              std::string_view contents) {
+  for (const std::string& file : files) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(path, file, absent))
+      fail("cannot write {}: it holds {}. Choose another name", path, contents);
+  }
+}
+
 void check_report_paths(std::span<const std::string> paths,
                         const std::vector<std::string>& models) {
   for (const std::string& path : paths) {

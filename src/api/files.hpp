@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "io/model_file.hpp"
@@ -25,6 +26,10 @@ ModelSummary summarize(const Model& model, const std::string& path, const Stored
 /// not. They are never deleted, since a copy of that model may need them.
 std::optional<std::string> unused_data_warning(const std::string& path,
                                                std::vector<std::string> data_files);
+
+/// Throws Error if `path` is one of `files`, which hold `contents`.
+void keep_off(const std::string& path, std::span<const std::string> files,
+              std::string_view contents);
 
 /// Throws now the Error that write_reports() would throw after the work, and refuses a report
 /// that would replace one of `models`.

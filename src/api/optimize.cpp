@@ -4,7 +4,6 @@
 #include <array>
 #include <chrono>
 #include <exception>
-#include <filesystem>
 #include <unordered_set>
 #include <utility>
 
@@ -66,13 +65,15 @@ size_t constant_bytes(const Model& model) {
   return bytes;
 }
 
-void keep_off_data_files(const std::string& path, const StoredSize& input) {
-  for (const std::string& data_file : input.data_files) {
-    std::error_code absent;
-    if (std::filesystem::equivalent(path, data_file, absent)) {
-      fail("cannot write {}: it holds the input's weights. Choose another name", path);
-    }
-  }
+/// The input itself may be replaced, but no other file that the run reads.
+void keep_off_sources(const std::string& path, const OptimizeOptions& options,
+                      const StoredSize& input) {
+  keep_off(path, input.data_files, "the input's weights");
+  keep_off(path, options.feeds.paths, "your inputs");
+  keep_off(path, options.rule_files, "your rules");
+  // As in `onnx-opt model.onnx --inputs a.npz b.npz`, where -o was forgotten.
+  if ((path.ends_with(".npz") || path.ends_with(".npy")) && path_exists(path))
+    fail("cannot write a model over the arrays in {}. Name the output with -o", path);
 }
 
 void save_reproducer(RolledBack& rolled_back, const std::string& folder) {
@@ -164,7 +165,7 @@ class Optimization {
     original_ = load_model(result_.before.path, options_.links, &input_size_);
     result_.before = summarize(original_, result_.before.path, input_size_);
     raise_old_broadcasts(original_);
-    keep_off_data_files(result_.after.path, input_size_);
+    keep_off_sources(result_.after.path, options_, input_size_);
     check_operator_names(options_.requirements, original_);
     add_training_ports(original_);
     check_axis_sizes(options_.feeds.dims, axis_names(original_));
@@ -210,9 +211,15 @@ class Optimization {
         .extra_rules = options_.extra_rules,
         .file_rules = file_rules_.rules};
     if (!options_.tune) return;
-    result_.tuning =
-        tune(starting_point(), pipeline_options_, open_preferences(options_.prefer, avoid),
-             verify_options_, [this](const RewrittenModel& other) { return meets_gates(other); });
+    try {
+      result_.tuning =
+          tune(starting_point(), pipeline_options_, open_preferences(options_.prefer, avoid),
+               verify_options_, [this](const RewrittenModel& other) { return meets_gates(other); });
+    } catch (const Error& error) {
+      // Verification may yet roll back the rewrite that the runtime refuses.
+      result_.warnings.push_back(
+          text("not tuned, since the output cannot be timed: {}", error.what()));
+    }
   }
 
   /// As far as that can be told before it is verified.

@@ -17,6 +17,8 @@ constexpr int64_t kElementsShown = 4;
 
 void check_destination(const std::string& destination) {
   if (destination.ends_with(".npz")) return require_writable(destination);
+  if (std::filesystem::is_regular_file(destination))
+    fail("cannot write {}: it is a file. Name an .npz file or a folder", destination);
   // The folder is made later, so what counts is the first name that would be created.
   std::filesystem::path first_new = std::filesystem::path(destination) / "output_0.pb";
   while (first_new.has_parent_path() && !std::filesystem::exists(first_new.parent_path())) {
@@ -52,6 +54,9 @@ std::string first_elements_text(const Tensor& tensor) {
 RunResult run(const std::string& path, const RunOptions& options) {
   if (options.feeds.paths.size() > 1) fail("run takes one set of --inputs");
   if (!options.destination.empty()) check_destination(options.destination);
+  // In a folder, output_N.pb go beside input_N.pb.
+  if (options.destination.ends_with(".npz"))
+    keep_off(options.destination, options.feeds.paths, "your inputs");
   const std::unique_ptr<Runner> runtime = open_runtime(options.runtime);
   Model model = load_runnable(path, options.links);
   const InputOptions inputs = prepare_feeds(options.feeds, {&model});

@@ -145,9 +145,7 @@ void add_fusions(std::vector<Fact>& facts, const Journal& journal) {
 }
 
 void add_tuning(std::vector<Fact>& facts, const Tuning& tuning) {
-  const std::string flags = tuning.flags();
-  facts.push_back({"Tuned", text("at {}: {}", tuning.sizes,
-                                 flags.empty() ? "the defaults stay" : "repeat with " + flags)});
+  facts.push_back({"Tuned", choice_text(tuning)});
   for (const TuningTrial& trial : tuning.trials) facts.push_back({"", trial_text(trial)});
 }
 
@@ -243,14 +241,16 @@ Verdict verdict_of(const OptimizeResult& result) {
   const std::string without =
       rolled_back > 0 ? text(", with {} rolled back", counted(rolled_back, "rewrite")) : "";
   if (const auto& precision = result.precision) {
-    if (precision->converted_nodes == 0)
+    const bool is_reached = precision->converted_nodes > 0;
+    if (!is_reached && precision->error == 0)
       return {Tone::Warn, text("Optimized; nothing became {}", precision_name(precision->type))};
     const bool is_sure = precision->from_samples && rolled_back == 0 &&
                          result.verification.status == VerificationStatus::Passed;
-    return {is_sure ? Tone::Good : Tone::Warn,
-            text("Optimized and rounded to {}, with an error of {:.2g} on {}{}",
-                 precision_name(precision->type), precision->error,
-                 precision->from_samples ? "your samples" : "generated inputs", without)};
+    return {
+        is_sure ? Tone::Good : Tone::Warn,
+        text("Optimized and rounded to {}{}, with an error of {:.2g} on {}{}",
+             is_reached ? "" : "more bits than ", precision_name(precision->type), precision->error,
+             precision->from_samples ? "your samples" : "generated inputs", without)};
   }
   switch (result.verification.status) {
     case VerificationStatus::Passed: {

@@ -60,11 +60,22 @@ std::string assumptions_note(const FolderResult& result) {
               first_few(names));
 }
 
+/// What the table leaves out of the models' own summaries.
+std::vector<std::string> remarks_of(const FolderResult& result) {
+  std::vector<std::string> remarks;
+  for (const auto& [name, model] : result.models) {
+    if (model.tuning) remarks.push_back(text("Tuned {} {}", name, choice_text(*model.tuning)));
+  }
+  if (std::string note = assumptions_note(result); !note.empty())
+    remarks.push_back(std::move(note));
+  return remarks;
+}
+
 /// What follows the table in a report.
 std::vector<std::string> notes_of(const FolderResult& result) {
-  std::vector<std::string> notes = all_warnings(result);
-  notes.insert(notes.begin(), {result.error, assumptions_note(result)});
-  std::erase(notes, "");
+  std::vector<std::string> notes = remarks_of(result);
+  if (!result.error.empty()) notes.insert(notes.begin(), result.error);
+  std::ranges::copy(all_warnings(result), std::back_inserter(notes));
   return notes;
 }
 
@@ -128,8 +139,10 @@ std::string summary_text(const FolderResult& result, const TextStyle& style, boo
   }
   summary +=
       table_text(table_of(result), style) + "\n" + wrapped("", printable(headline(result)), style);
-  const std::string note = assumptions_note(result);
-  return explain || note.empty() ? summary : summary + wrapped("", printable(note), style);
+  if (explain) return summary;
+  for (const std::string& remark : remarks_of(result))
+    summary += wrapped("", printable(remark), style);
+  return summary;
 }
 
 }  // namespace onnx_opt

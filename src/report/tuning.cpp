@@ -13,6 +13,14 @@ std::string Tuning::flags() const {
   return join(chosen, " ");
 }
 
+std::string choice_text(const Tuning& tuning) {
+  const std::string flags = tuning.flags();
+  return text("at {}: {}", tuning.sizes,
+              tuning.trials.empty() ? "no alternative changes the model"
+              : flags.empty()       ? "the defaults stay"
+                                    : "repeat with " + flags);
+}
+
 std::string trial_text(const TuningTrial& trial) {
   if (!trial.problem.empty()) return text("{}: {}", trial.flags, trial.problem);
   return text("{}: {} against {}, {}", trial.flags, seconds_text(trial.seconds),

@@ -27,6 +27,8 @@ struct Tuning {
   std::string flags() const;
 };
 
+/// "at batch=1: repeat with --skip rotary"
+std::string choice_text(const Tuning& tuning);
 /// "--skip rotary: 4.1 ms against 4.4 ms, chosen"
 std::string trial_text(const TuningTrial& trial);
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import numpy as np
 import onnx
@@ -136,6 +137,31 @@ def test_the_inputs_weights_are_not_a_destination(cli, tmp_path):
     folder = shutil.copytree(CORPUS["vit_external_data"].folder, tmp_path / "case")
 
     assert "weights" in cli(folder / "model.onnx", folder / "model.onnx.data", status=2).stderr
+
+
+def test_feeds_and_rules_are_not_a_destination(cli, tmp_path):
+    feeds, other = (shutil.copy(BERT.folder / "feeds_0.npz", tmp_path / f"{n}.npz") for n in "ab")
+    rules = tmp_path / "my.rules"
+    header = '<domain: "rules", opset_import: ["": 17]>'
+    rules.write_text(
+        "".join(f"{header} r_{end} (x) => (y) {{ y = Tan(x) }}\n" for end in ("from", "to"))
+    )
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+    assert "your inputs" in cli(BERT.model, "--inputs", feeds, "-o", feeds, status=2).stderr
+    assert "your inputs" in cli("run", BERT.model, "--inputs", feeds, "-o", feeds, status=2).stderr
+    assert "with -o" in cli(BERT.model, "--inputs", feeds, other, status=2).stderr
+    assert "your rules" in cli(BERT.model, "--rules", rules, "-o", rules, status=2).stderr
+    assert "it is a file" in cli("run", BERT.model, "-o", rules, status=2).stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("command", [["--help"], ["manual"], ["completions", "bash"]])
+def test_output_that_is_lost_is_an_error(program, command):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([program, *command], stdout=full, stderr=subprocess.PIPE, check=False)
+    assert done.returncode == 2
+    assert b"cannot write to standard output" in done.stderr
 
 
 def test_a_report_does_not_replace_a_model(cli, tmp_path):

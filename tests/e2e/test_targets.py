@@ -1,5 +1,6 @@
 """--target with providers and releases, the oldest release of an output, and --tune."""
 
+import os
 import re
 from pathlib import Path
 
@@ -128,3 +129,28 @@ def test_the_flags_that_tuning_reports_repeat_its_choice(optimize, tmp_path):
 
     required = optimize(original, *RUNTIME, "--tune", "--require", "QuickGelu=1")
     assert required.report["tuning"]["alternatives"] == []
+
+
+def test_tuning_leaves_a_rewrite_that_the_runtime_refuses_to_be_rolled_back(optimize, tmp_path):
+    original = save(tmp_path, "(float[n,4] x) => (float[n,4] y) { y = Tanh(x) }")
+    (tmp_path / "my.rules").write_text("""
+        <domain: "rules", opset_import: ["": 17]> wide_from (x) => (y) { y = Tanh(x) }
+        <domain: "rules", opset_import: ["": 17]> wide_to (x) => (y) {
+            d = Cast<to=11>(x)  s = Tan(d)  y = Cast<to=1>(s) }""")
+    result = optimize(original, *RUNTIME, "--tune", "--rules", tmp_path / "my.rules")
+    assert "not tuned" in result.stderr
+    assert [entry["rule"] for entry in result.report["rolled_back"]] == ["wide"]
+
+
+@pytest.mark.parametrize("closed", [(), (2,), (0, 1), (0, 1, 2)])
+def test_a_folder_is_tuned_whichever_streams_are_closed(cli, tmp_path, closed):
+    export = tmp_path / "export"
+    export.mkdir()
+    save(export, "(float[n,64] x) => (float[n,64] y) { s = Sigmoid(x)  y = Mul(x, s) }")
+    (export / "config.json").write_text("{}")
+    flags = [*RUNTIME, "--tune", "--report", tmp_path / "report.md"]
+    done = cli(export, tmp_path / "fast", *flags, preexec_fn=lambda: list(map(os.close, closed)))
+
+    assert (tmp_path / "fast/config.json").read_text() == "{}"
+    assert "Tuned in.onnx at n=" in (tmp_path / "report.md").read_text()
+    assert ("Tuned in.onnx at n=" in done.stdout) == (1 not in closed)

@@ -15,9 +15,9 @@ namespace {
 
 using enum ScoreStep::Kind;
 
-// The cap is max(x, x * kSqueeze + kCapStart), which leaves -inf alone and all else above -1e30.
+// The cap is max(x, x * kSqueeze + kCapStart), which leaves -inf alone and all else above kLowest.
 // Numbers within a few hundred times kCapStart round to one, so it lies away from the usual fills.
-constexpr double kCapStart = -1e22, kSqueeze = 0x1p-30;
+constexpr double kLowest = -1e30, kCapStart = -1e22, kSqueeze = 0x1p-30;
 
 /// Whether the graph itself gives `value` its last two sizes. An input that is declared
 /// [batch, 1, seq, seq] but only broadcast may be fed with a 1 in place of a `seq`.
@@ -51,6 +51,27 @@ const Value* emit_operand_band(Patch& patch, const Attention& a, const Value& op
   const Value* is_column =
       patch.add("Equal", {emit_size(patch, operand.dim(-1)), emit_size(patch, 1)});
   return patch.add("Where", {is_column, emit_band(patch, operand, edges, 0), row});
+}
+
+bool needs_cap(const Patch& patch, const Value& mask) {
+  return !patch.target().allows("lowest-float-mask") && mask.dtype == DType::Float &&
+         interval_of(mask).low < kLowest && !is_made_of_products(mask);
+}
+
+const Value* emit_cap(Patch& patch, const Value* mask) {
+  if (interval_of(*mask).low >= kCapStart) return mask;
+  if (const std::optional<double> number = single_number(mask)) {
+    const double capped = std::max(*number, *number * kSqueeze + kCapStart);
+    return capped == *number ? mask
+                             : patch.numbers(DType::Float, mask->constant.dims(), {&capped, 1});
+  }
+  const Node* choice = produced_by(mask, "Where");
+  if (choice && (single_number(choice->input(1)) || single_number(choice->input(2))))
+    return patch.add("Where", {choice->input(0), emit_cap(patch, choice->input(1)),
+                               emit_cap(patch, choice->input(2))});
+  const Value* squeezed = emit_scaled(patch, mask, kSqueeze);
+  return patch.add("Max",
+                   {mask, patch.add("Add", {squeezed, patch.scalar(DType::Float, kCapStart)})});
 }
 
 }  // namespace
@@ -149,21 +170,7 @@ const Value* emit_permuted(Patch& patch, const Value* mask, const Ints& permutat
 }
 
 const Value* emit_capped(Patch& patch, const Value* mask) {
-  if (patch.target().allows("lowest-float-mask") || mask->dtype != DType::Float ||
-      interval_of(*mask).low >= kCapStart || is_made_of_products(*mask))
-    return mask;
-  if (const std::optional<double> number = single_number(mask)) {
-    const double capped = std::max(*number, *number * kSqueeze + kCapStart);
-    return capped == *number ? mask
-                             : patch.numbers(DType::Float, mask->constant.dims(), {&capped, 1});
-  }
-  const Node* choice = produced_by(mask, "Where");
-  if (choice && (single_number(choice->input(1)) || single_number(choice->input(2))))
-    return patch.add("Where", {choice->input(0), emit_capped(patch, choice->input(1)),
-                               emit_capped(patch, choice->input(2))});
-  const Value* squeezed = emit_scaled(patch, mask, kSqueeze);
-  return patch.add("Max",
-                   {mask, patch.add("Add", {squeezed, patch.scalar(DType::Float, kCapStart)})});
+  return needs_cap(patch, *mask) ? emit_cap(patch, mask) : mask;
 }
 
 const Value* emit_full_matrices(Patch& patch, const Value* mask, const Dims& dims) {
@@ -202,7 +209,11 @@ Bands emit_bands(Patch& patch, const Attention& a, const Masking& masking) {
       if (step.operand)
         step.operand = emit_operand_band(patch, a, *step.operand, bands.edges, band);
     }
-    bands.rows.push_back(emit_capped(patch, emit_mask(patch, a, steps)));
+    bands.rows.push_back(emit_mask(patch, a, steps));
+  }
+  // All or none, since the bands of a row have to keep their order too.
+  if (std::ranges::any_of(bands.rows, [&](const Value* row) { return needs_cap(patch, *row); })) {
+    for (const Value*& row : bands.rows) row = emit_cap(patch, row);
   }
   return bands;
 }

@@ -62,7 +62,7 @@ const Value* emit_response(Patch& patch, const Value* weight, const Numbers& off
 /// Whether the input may lie so far from 0, as a timestamp does, that the Conv's sums would lose
 /// the digits which taking `offsets` off first keeps.
 bool would_cancel(const Tensor& taps, const Numbers& offsets) {
-  // Against results of about 1, this leaves five digits. It admits the mean of an 8-bit image.
+  // Against results of about 1, this leaves five digits. An image over its spread stays far below.
   constexpr double kLargest = 256;
   const int64_t window = taps.size() / taps.dim(0), per_channel = window / taps.dim(1);
   for (int64_t first = 0; first < taps.size(); first += window) {

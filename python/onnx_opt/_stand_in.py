@@ -25,7 +25,7 @@ def loaded(path: PathLike, *, with_data: bool) -> ModelProto:
         return onnx.load(path, "protobuf", with_data)
     except Exception as error:  # those of onnx, protobuf and the system share no narrower base
         # The program can name the cause, such as a Git LFS pointer.
-        printed_by("inspect", "--", Path(path))
+        printed_by("inspect", "--follow-links", "--", Path(path))
         raise OnnxOptError(f"{path}: {error}") from error
 
 

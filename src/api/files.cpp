@@ -59,7 +59,10 @@ void keep_off(const std::string& path, std::span<const std::string> files,
               std::string_view contents) {
   for (const std::string& file : files) {
     std::error_code absent;
-    if (std::filesystem::equivalent(path, file, absent))
+    const std::filesystem::path name = std::filesystem::path(path).filename();
+    const bool is_part = name.string().starts_with("input_") &&
+                         std::filesystem::equivalent(path, file / name, absent);
+    if (is_part || std::filesystem::equivalent(path, file, absent))
       fail("cannot write {}: it holds {}. Choose another name", path, contents);
   }
 }

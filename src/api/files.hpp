@@ -27,7 +27,7 @@ ModelSummary summarize(const Model& model, const std::string& path, const Stored
 std::optional<std::string> unused_data_warning(const std::string& path,
                                                std::vector<std::string> data_files);
 
-/// Throws Error if `path` is one of `files`, which hold `contents`.
+/// Throws Error if `path` is one of `files`, which hold `contents`, or an input_N.pb in one.
 void keep_off(const std::string& path, std::span<const std::string> files,
               std::string_view contents);
 

@@ -17,6 +17,7 @@
 #include "api/tune.hpp"
 #include "api/untried_attention.hpp"
 #include "base/error.hpp"
+#include "base/first_few.hpp"
 #include "io/references.hpp"
 #include "io/spill_store.hpp"
 #include "io/tensor_files.hpp"
@@ -339,6 +340,11 @@ class Optimization {
         lower_precision(model, options_.precision, options_.target, verify_options_,
                         [this](const Tensor& tensor) { return spill_.store(tensor); });
     std::swap(model, lowered.model);
+    if (const auto& silent = lowered.result.unmeasured_outputs; !silent.empty()) {
+      result_.warnings.push_back(
+          text("the error was not measured on {}, for which the inputs give no finite number",
+               first_few(silent)));
+    }
     result_.precision = std::move(lowered.result);
     result_.after = summarize(model, result_.after.path, {});
     result_.oldest_release = oldest_release(model);

@@ -16,9 +16,9 @@ struct SessionOptions {
   /// runs. When false, each weight is read where it is mapped and its pages are released after
   /// use, so memory does not grow with the model.
   bool keep_weights = true;
-  /// Whether MatMulNBits rounds its activations to 8 bits where its accuracy_level lets it, as ONNX
-  /// Runtime does. That shows what the level costs, but would make equal models disagree at ties.
-  bool rounds_where_allowed = false;
+  /// Says which MatMulNBits round their activations to 8 bits, as ONNX Runtime's do at accuracy
+  /// level 4. That shows what the level costs, but would make equal models disagree at ties.
+  std::function<bool(const Node&)> rounds_activations = {};
   /// A node that would make a larger tensor throws Error.
   size_t max_tensor_bytes = size_t{16} << 30;
   /// How many times in all one node of the main graph may run loop bodies, nested ones included.

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <memory>
+#include <unordered_set>
 
 #include "base/error.hpp"
 #include "feeds/feed_generator.hpp"
@@ -41,9 +42,16 @@ bool is_scores(const Port& port) {
           (port.value->rank() == 2 && produced_by(port.value, Trait::Product)));
 }
 
-bool has_results(const Sample& sample) {
-  return std::ranges::any_of(sample.outputs,
-                             [](const auto& output) { return can_show_error(output.tensor); });
+/// The outputs that are empty or NaN in all of `samples`.
+std::vector<std::string> silent_outputs(const Samples& samples) {
+  std::vector<std::string> names;
+  for (size_t index = 0; index < samples.at(0).outputs.size(); ++index) {
+    const auto shows = [&](const Sample& sample) {
+      return index < sample.outputs.size() && can_show_error(sample.outputs[index].tensor);
+    };
+    if (std::ranges::none_of(samples, shows)) names.push_back(samples[0].outputs[index].name);
+  }
+  return names;
 }
 
 struct Measurement {
@@ -63,9 +71,16 @@ NamedTensors feeds_for(const Model& model, NamedTensors feeds) {
   return feeds;
 }
 
-VerifyOptions for_measuring(const VerifyOptions& running) {
+/// Block products that `model` has already are no part of the error.
+VerifyOptions for_measuring(const Model& model, const VerifyOptions& running) {
+  std::unordered_set<std::string> earlier;
+  for (const Node* node : all_nodes(model.graph())) {
+    if (node->find_attribute("block_size") && node->output()) earlier.insert(node->output()->name);
+  }
   VerifyOptions options = without_runtime(running);
-  options.rounds_where_allowed = true;
+  options.rounds_activations = [earlier = std::move(earlier)](const Node& product) {
+    return !earlier.contains(product.output()->name);
+  };
   return options;
 }
 
@@ -76,7 +91,7 @@ class Search {
          const VerifyOptions& running, const StoreConstant& store)
       : model_(with_shapes(model)),
         running_(running),
-        in_executor_(for_measuring(running)),
+        in_executor_(for_measuring(model, running)),
         type_(*options.type),
         budget_(options.max_error.value_or(kKinds[static_cast<size_t>(type_)].default_budget)),
         sampler_(model_, running) {
@@ -134,7 +149,7 @@ class Search {
     searched_ = from_samples_ ? sampler_.given(0, boundary) : sampler_.generated();
     Ranges of_searched = sampler_.ranges();
     held_out_ = from_samples_ ? sampler_.given(boundary, count) : sampler_.generated();
-    if (std::ranges::none_of(held_out_, has_results)) {
+    if (silent_outputs(held_out_).size() == held_out_.front().outputs.size()) {
       fail("{} no result but empty ones and NaN, so no error can be measured. Give it {}",
            from_samples_ ? "the last quarter of the samples gives" : "generated inputs give",
            from_samples_ ? "others" : "samples with --inputs");
@@ -203,7 +218,8 @@ class Search {
         .is_held_out = !has_one_sample_,
         .converted_nodes = std::ranges::count_if(
             converted, [&](const Node* node) { return !restored_.contains(node); }),
-        .kept = std::move(kept)};
+        .kept = std::move(kept),
+        .unmeasured_outputs = silent_outputs(samples)};
     if (running_.runtime && result.keeps_budget()) {
       result.error = std::max(result.error, measure(lowered, samples, running_).error);
     }

@@ -61,6 +61,8 @@ struct PrecisionResult {
   std::vector<KeptNode> kept;
   /// Converted nodes in branches that none of the measured feeds takes.
   int64_t unmeasured_nodes = 0;
+  /// Those that are empty or NaN on all of the feeds.
+  std::vector<std::string> unmeasured_outputs;
   /// On the first of those feeds, in running order.
   std::vector<LayerError> layers;
 

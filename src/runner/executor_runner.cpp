@@ -77,7 +77,7 @@ SessionOptions session_options(const LoadOptions& options) {
   SessionOptions session{.threads = options.threads,
                          .seed = options.seed,
                          .keep_weights = options.is_for_timing,
-                         .rounds_where_allowed = options.rounds_where_allowed};
+                         .rounds_activations = options.rounds_activations};
   if (options.limits_tensors && !options.is_for_timing)
     session.max_tensor_bytes = kMaxCheckedTensorBytes;
   if (options.max_loop_trips) session.max_loop_trips = *options.max_loop_trips;

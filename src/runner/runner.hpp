@@ -34,7 +34,7 @@ struct LoadOptions {
   /// Whether the executor refuses tensors of a size that only an unlucky feed asks for.
   bool limits_tensors = true;
   /// See SessionOptions.
-  bool rounds_where_allowed = false;
+  std::function<bool(const Node&)> rounds_activations;
 };
 
 struct RunControl {

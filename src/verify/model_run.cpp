@@ -35,7 +35,7 @@ const Runner& runner_of(const VerifyOptions& options) {
 LoadOptions load_options(const VerifyOptions& options) {
   return {.threads = options.threads,
           .seed = options.inputs.seed,
-          .rounds_where_allowed = options.rounds_where_allowed};
+          .rounds_activations = options.rounds_activations};
 }
 
 VerifyOptions without_runtime(VerifyOptions options) {

@@ -23,7 +23,7 @@ struct VerifyOptions {
   /// 0 means one for each core.
   int threads = 0;
   /// See SessionOptions.
-  bool rounds_where_allowed = false;
+  std::function<bool(const Node&)> rounds_activations;
   /// Told what is being done, as in "verifying at batch=2, seq=7". May be empty. It may be called
   /// on another thread, but never on two at once.
   std::function<void(std::string_view)> progress;

@@ -121,7 +121,7 @@ def test_scores_may_reach_a_fill_of_ten_thousand(optimize, saved, mask, memory):
     assert not [sentence for sentence in result.report["assumptions"] if "attention" in sentence]
 
 
-@pytest.mark.parametrize("fill", [-1e20, -6e29, -1e30, -1e32])
+@pytest.mark.parametrize("fill", [-1e20, -1e23, -6e29, -1e30, -1e32])
 @pytest.mark.parametrize("memory", ["self", "cache"])
 def test_a_key_that_two_masks_hide_stays_below_the_others(optimize, saved, memory, fill):
     block, original = saved(mask="summed", memory=memory, fill=fill)

@@ -1,6 +1,7 @@
 """The contract of the command line: spellings, messages, exit statuses and what is written."""
 
 import json
+import os
 import shutil
 import subprocess
 
@@ -162,6 +163,20 @@ def test_output_that_is_lost_is_an_error(program, command):
         done = subprocess.run([program, *command], stdout=full, stderr=subprocess.PIPE, check=False)
     assert done.returncode == 2
     assert b"cannot write to standard output" in done.stderr
+
+
+@pytest.mark.parametrize("command", [["--version"], [BERT.model, "-q", "-o", "/dev/stdout"]])
+def test_a_closed_standard_output_is_an_error(cli, command):
+    assert "error: " in cli(*command, status=2, preexec_fn=lambda: os.close(1)).stderr
+
+
+def test_a_tensor_in_a_folder_of_feeds_is_not_a_destination(cli, tmp_path):
+    feeds = BERT.feeds()[0]
+    for index, port in enumerate(onnx.load(BERT.model).graph.input):
+        tensor = onnx.numpy_helper.from_array(feeds[port.name], port.name)
+        onnx.save_tensor(tensor, tmp_path / f"input_{index}.pb")
+    done = cli(BERT.model, "--inputs", tmp_path, "-o", tmp_path / "input_0.pb", status=2)
+    assert "your inputs" in done.stderr
 
 
 def test_a_report_does_not_replace_a_model(cli, tmp_path):

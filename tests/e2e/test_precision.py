@@ -150,7 +150,17 @@ def test_float16_clamps_a_mask_and_leaves_positions_alone(optimize, tmp_path):
 
 @pytest.mark.parametrize(
     "nodes",
-    ["b = Sigmoid(a)  y = Mul(b, huge)", "y = Add(a, time)", "s = Div(time, huge)  y = Add(a, s)"],
+    [
+        "b = Sigmoid(a)  y = Mul(b, huge)",
+        "y = Add(a, time)",
+        "s = Div(time, huge)  y = Add(a, s)",
+        "s = Add(a, time)  late = Greater(s, huge)  y = Where(late, a, x)",
+        "s = Add(a, time)  all = Shape<start=1>(s)  y, places = TopK(s, all)",
+        "s = Add(a, time)  d = Cast<to=7>(s)  y = Cast<to=1>(d)",
+        """t = ReduceMax<keepdims=0>(a)  u0 = ReduceMin<keepdims=0>(a)  c = Less(u0, t)
+        y = If(c) <then_branch = p () => (float[?,?] s) { s = Add(a, time) },
+                   else_branch = q () => (float[?,?] r) { r = Neg(a) }>""",
+    ],
 )
 def test_float16_takes_no_data_for_a_mask(optimize, tmp_path, nodes):
     text = f"""(float[N,64] x, float[N,1] time) => (float[N,64] y) <float huge = {{1e9}}>
@@ -162,7 +172,21 @@ def test_float16_takes_no_data_for_a_mask(optimize, tmp_path, nodes):
 
     result = optimize(model, "--precision", "float16", *samples(tmp_path, timed))
     check_results(model, result.model, [timed(0)], tolerance=0.01)
-    assert "y" in kept(result, "range") or "s" in kept(result, "range")
+    assert {"y", "s"} & set(kept(result, "range"))
+    assert kept(result, "budget") == []
+
+
+def test_float16_takes_one_fill_as_a_mask_and_as_data(optimize, tmp_path):
+    text = """(float[N,64] x, bool[N,64] hidden) => (float[N,64] y, float[N,64] z)
+        <float fill = {-3.4e38}, float heat = {3}> { a = MatMul(x, u)  m = Where(hidden, fill, a)
+        cooled = Div(m, heat)  y = Softmax(cooled)  z = Where(hidden, fill, x) }"""
+    result = optimize(save(tmp_path, text, **matrices("u")), "--precision", "float16")
+    assert kept(result, "range") == ["z"]
+
+
+def test_the_error_leaves_out_the_4_bit_layers_of_the_input(optimize, layers):
+    first = optimize(layers, "--precision", "int4", "--max-error", "5").model
+    assert optimize(first, "--precision", "int8").report["precision"]["error"] == 0
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", "onnx"])
@@ -237,6 +261,10 @@ def test_results_that_show_no_error_are_not_taken_for_right(optimize, tmp_path):
     for flags in ((), samples(tmp_path, lambda _: {"x": normal(0, 64)})):
         result = optimize(model, "--precision", "int4", *flags, status=2)
         assert "no error can be measured" in result.stderr
+
+    with_another = text.replace("] y)", "] y, float[N,64] a)")
+    result = optimize(save(tmp_path, with_another, **matrices("u")), "--precision", "int4")
+    assert "the error was not measured on y" in result.stderr
 
 
 def test_int4_counts_the_rounding_of_activations_in_the_runtime(optimize, tmp_path):
@@ -385,6 +413,7 @@ def test_int8_convolutions_run_as_integer_kernels(optimize, convolutions, tmp_pa
     [
         "AveragePool<kernel_shape=[2,2], dilations=[1,1]>(b)",
         "AveragePool<kernel_shape=[2,2], dilations=[2,2]>(b)",
+        "AveragePool<kernel_shape=[2,2], dilations=[2,2]>(turned)",
         'Resize<axes=[2,3]>(b, "", twice)',
         'Resize<coordinate_transformation_mode="tf_crop_and_resize">(b, region, all)',
     ],
@@ -394,7 +423,8 @@ def test_int8_keeps_from_the_runtime_what_it_would_misread(optimize, tmp_path, m
     text = f"""(float[{batch},8,12,12] x) => (float[{batch},8,?,?] y)
         <float[2] twice = {{2,2}},
         float[4] all = {{1,1,2,2}}, float[8] region = {{0,0,-0.3,-0.3,1,1,1.3,1.3}}> {{
-        a = Conv<pads=[1,1,1,1]>(x, u)  b = Relu(a)  m = {middle}  c = Conv(m, v)  y = Tanh(c) }}"""
+        a = Conv<pads=[1,1,1,1]>(x, u)  b = Relu(a)  turned = Transpose<perm=[0,1,3,2]>(b)
+        m = {middle}  c = Conv(m, v)  y = Tanh(c) }}"""
     filters = {name: normal(8, 8, 3, 3, seed=seed) / 8 for seed, name in enumerate("uv", 100)}
     model = save(tmp_path, text, opset=19, **filters)
     result = optimize(model, "--precision", "int8", *samples(tmp_path, images))

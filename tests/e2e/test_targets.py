@@ -149,6 +149,7 @@ def test_a_folder_is_tuned_whichever_streams_are_closed(cli, tmp_path, closed):
     save(export, "(float[n,64] x) => (float[n,64] y) { s = Sigmoid(x)  y = Mul(x, s) }")
     (export / "config.json").write_text("{}")
     flags = [*RUNTIME, "--tune", "--report", tmp_path / "report.md"]
+    flags += ["--quiet"] * (1 in closed)
     done = cli(export, tmp_path / "fast", *flags, preexec_fn=lambda: list(map(os.close, closed)))
 
     assert (tmp_path / "fast/config.json").read_text() == "{}"

@@ -8,9 +8,10 @@
 namespace onnx_opt {
 
 void prepare_standard_streams() {
-  // Each open() takes the lowest free number.
+  // Each open() takes the lowest free number. A folder refuses output, as the closed stream did.
   for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(number, F_GETFD) < 0) open("/dev/null", O_RDWR);
+    if (fcntl(number, F_GETFD) >= 0) continue;
+    number == STDOUT_FILENO ? open("/", O_RDONLY) : open("/dev/null", O_RDWR);
   }
 }
 

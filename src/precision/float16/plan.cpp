@@ -35,34 +35,14 @@ bool target_takes(const Target& target, const Node& node, const Float16Form& for
   return takes;
 }
 
-/// Whether any number that is huge enough has the same effect there.
-bool absorbs_fill(const Use& use) {
-  return has_trait(*use.node, Trait::Softmax | Trait::Attends | Trait::Compares | Trait::Chooses |
-                                  Trait::ReadsShape | Trait::ControlFlow) ||
-         use.node->is("Sigmoid|Exp") || (use.node->is("Clip") && use.index > 0);
-}
-
-/// Whether the huge numbers in `source` are fills, going by where they end up. Those that reach an
-/// output or a layer are data, such as timestamps.
-bool holds_only_fills(const Value& source) {
-  std::unordered_set<const Value*> seen{&source};
-  for (std::vector pending{&source}; !pending.empty();) {
-    const Value* value = pending.back();
-    pending.pop_back();
-    if (value->is_output() && !value->graph().owner()) return false;
-    for (const Use& use : value->uses()) {
-      if (absorbs_fill(use)) continue;
-      const bool carries =
-          use.node->is("Concat|Neg") || (use.node->is("Gemm") && use.index == 2) ||
-          has_trait(*use.node, Trait::WholeArithmetic | Trait::Clamps | Trait::MovesData |
-                                   Trait::Fills | Trait::Scatters | Trait::Reduces);
-      if (!carries) return false;
-      for (const Value* result : use.node->outputs()) {
-        if (is_float32(result) && seen.insert(result).second) pending.push_back(result);
-      }
-    }
+Ranges with_constants(const Model& model, Ranges ranges) {
+  std::vector<const Graph*> graphs{&model.graph()};
+  for (const Node* node : all_nodes(model.graph()))
+    std::ranges::copy(node->subgraphs(), std::back_inserter(graphs));
+  for (const Graph* graph : graphs) {
+    for (const Value* constant : graph->constants()) ranges[constant].include(constant->constant);
   }
-  return true;
+  return ranges;
 }
 
 }  // namespace
@@ -77,7 +57,7 @@ class Planner::Pass {
     for (const Port& input : graph.inputs()) {
       if (!is_float32(input.value)) continue;
       activations_.insert(input.value);
-      note_fills(*input.value);
+      if (range_of(*input.value).has_fill) plan_.masks.insert(input.value);
       if (converts(input) && !input.default_value) plan_.halves.insert(input.value);
     }
     visit(graph);
@@ -93,24 +73,37 @@ class Planner::Pass {
   bool is_half(const Value& value) const { return plan_.halves.contains(&value); }
   bool is_activation(const Value& value) const { return activations_.contains(&value); }
 
-  void note_fills(const Value& source) {
-    if (range_of(source).has_fill && holds_only_fills(source)) plan_.masks.insert(&source);
+  /// Whether it holds huge numbers that may not be clamped.
+  bool has_huge_data(const Value& value) const {
+    return range_of(value).has_fill &&
+           (!plan_.masks.contains(&value) || planner_.fills_.needs_size(value));
   }
 
   bool converts(const Port& port) const {
     if (!planner_.convert_io_ || !is_float32(port.value)) return false;
-    const Range range = range_of(*port.value);
-    if (range.largest > 4 * kWidest || (range.has_fill && !plan_.masks.contains(port.value))) {
+    if (range_of(*port.value).largest > 4 * kWidest || has_huge_data(*port.value)) {
       fail("--convert-io: '{}' takes values beyond float16's largest, 65504", port.name);
     }
     return true;
   }
 
-  bool is_too_wide(const Value& value) const {
-    const Range range = range_of(value);
+  bool is_too_wide_but_for_fills(const Value& value) const {
     // A constant holds no surprises.
-    return range.largest > (value.constant ? 4 * kWidest : kWidest) ||
-           (range.has_fill && !plan_.masks.contains(&value));
+    return range_of(value).largest > (value.constant ? 4 * kWidest : kWidest);
+  }
+
+  bool is_too_wide(const Value& value) const {
+    return is_too_wide_but_for_fills(value) || has_huge_data(value);
+  }
+
+  /// One reader may take as a mask what another needs as it is.
+  bool is_too_wide_for(const Node& reader, const Value& operand) const {
+    if (is_too_wide_but_for_fills(operand)) return true;
+    if (!has_huge_data(operand)) return false;
+    return !plan_.masks.contains(&operand) ||
+           std::ranges::any_of(operand.uses(), [&](const Use& use) {
+             return use.node == &reader && planner_.fills_.needs_size(use);
+           });
   }
 
   bool is_too_narrow(const Value& value) const {
@@ -132,10 +125,12 @@ class Planner::Pass {
 
   std::optional<Reason> reason_to_keep(const Node& node) const {
     if (const auto reason = standing_reason(node)) return reason;
-    const auto misfits = [&](const Value& value) {
-      return is_too_wide(value) || is_too_narrow(value);
+    const auto is_unfit_input = [&](const Value& v) {
+      return is_too_wide_for(node, v) || is_too_narrow(v);
     };
-    if (any_of(node.inputs(), misfits) || any_of(node.outputs(), misfits)) return Reason::Range;
+    const auto is_unfit_result = [&](const Value& v) { return is_too_wide(v) || is_too_narrow(v); };
+    if (any_of(node.inputs(), is_unfit_input) || any_of(node.outputs(), is_unfit_result))
+      return Reason::Range;
     return std::nullopt;
   }
 
@@ -148,7 +143,7 @@ class Planner::Pass {
 
   /// A float32 node reads a float16 weight through a Cast, unless it is there to be exact.
   void visit_constant(const Value& constant) {
-    note_fills(constant);
+    if (range_of(constant).has_fill) plan_.masks.insert(&constant);
     if (!is_weight(constant) || plan_.masks.contains(&constant)) return;
     activations_.insert(&constant);
     const auto needs_float32 = [&](const Use& use) {
@@ -257,15 +252,13 @@ class Planner::Pass {
 };
 
 Planner::Planner(Model& model, Ranges seen, const Target& target, bool convert_io)
-    : model_(model), ranges_(std::move(seen)), convert_io_(convert_io) {
-  std::vector<const Graph*> graphs{&model.graph()};
+    : model_(model),
+      ranges_(with_constants(model, std::move(seen))),
+      fills_(model, ranges_),
+      convert_io_(convert_io) {
   for (const Node* node : all_nodes(model.graph())) {
-    std::ranges::copy(node->subgraphs(), std::back_inserter(graphs));
     std::optional<Float16Form> form = float16_form(*node);
     if (form && target_takes(target, *node, *form)) forms_.emplace(node, std::move(*form));
-  }
-  for (const Graph* graph : graphs) {
-    for (const Value* constant : graph->constants()) ranges_[constant].include(constant->constant);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "precision/float16/fills.hpp"
 #include "precision/ranges.hpp"
 #include "precision/scheme.hpp"
 #include "schema/element_types.hpp"
@@ -40,6 +41,7 @@ class Planner {
 
   Model& model_;
   Ranges ranges_;
+  FillUses fills_;
   bool convert_io_;
   /// Of the nodes that the target runs in float16.
   std::unordered_map<const Node*, Float16Form> forms_;

@@ -32,6 +32,17 @@ bool breaks_between_pairs(const Node& node) {
           (node.int_attr("ceil_mode", 0) != 0 && node.int_attr("count_include_pad", 0) != 0));
 }
 
+/// ONNX Runtime carries a DequantizeLinear forward through the nodes that only move or pick.
+bool leads_to_breakage(const Node& node) {
+  if (breaks_between_pairs(node)) return true;
+  if (!has_trait(node, Trait::MovesData) && !only_picks(node)) return false;
+  return std::ranges::any_of(node.outputs(), [](const Value* result) {
+    return result && std::ranges::any_of(result->uses(), [](const Use& use) {
+             return use.index == 0 && leads_to_breakage(*use.node);
+           });
+  });
+}
+
 /// ONNX Runtime moves the Transposes of its integer kernels through a Resize as if that had no
 /// `axes`. They stop at a Reshape.
 void keep_layout_of_input(Node& resize) {
@@ -101,7 +112,7 @@ void Grids::insert_pairs(const Node& node, Node& copy) {
     const Emitter emit(copy, x->name + "_dequantized");
     Value* const scale = codes->producer()->input(1);
     if (is_operand ||
-        !(has_trait(node, Trait::Convolves | Trait::Product) || breaks_between_pairs(node))) {
+        !(has_trait(node, Trait::Convolves | Trait::Product) || leads_to_breakage(node))) {
       copy.set_input(index,
                      emit.node("DequantizeLinear", {codes, scale, codes->producer()->input(2)}));
     } else {

@@ -144,10 +144,8 @@ void multiply_by(KernelCall& call) {
   dims.at(x.rank() - 1) = weight.columns;
   float* const y = make_output<float>(call, 0, dims);
   if (x.size() == 0) return;
-  constexpr int64_t kInt8Level = 4;
-  const bool rounds = call.runtime().options.rounds_where_allowed &&
-                      call.node().int_attr("accuracy_level", 0) == kInt8Level;
-  const Tensor rows = rounds ? rounded_in_blocks(call, x) : x;
+  const auto& rounds = call.runtime().options.rounds_activations;
+  const Tensor rows = rounds && rounds(call.node()) ? rounded_in_blocks(call, x) : x;
   const auto a = Matrix<float>::dense(elements<float>(rows), x.size() / weight.depth, weight.depth);
   for_each_index(
       call, divide_up(weight.columns, kStrip), kStrip * weight.depth, [&](int64_t strip) {

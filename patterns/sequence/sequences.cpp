@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/sequence.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/rules.hpp"
 #include "rewrite/emit.hpp"
@@ -35,6 +36,12 @@ std::optional<Ints> item_sizes(const Node& split, int64_t axis) {
   return sizes;
 }
 
+bool drops_axis(const Node& split) {
+  const Value* length = split.input(1);
+  return ops::drops_split_axis(split,
+                               length && length->rank() == 0 && known_ints(length) == Ints{1});
+}
+
 Outcome split_without_sequence(const Node& node, Patch& patch) {
   const Value* sequence = node.output();
   const auto axis = normalized_axis(node.int_attr("axis", 0), node.input(0)->rank());
@@ -49,11 +56,10 @@ Outcome split_without_sequence(const Node& node, Patch& patch) {
   }
 
   const Node& split = emit_split(patch, node.input(0), *axis, *sizes);
-  const bool drops_axis = !node.input(1) && node.int_attr("keepdims", 1) == 0;
   Outcome outcome;
   for (const Use& use : sequence->uses()) {
     const Value* item = split.output(*position_read(*use.node, std::ssize(*sizes)));
-    if (drops_axis) item = emit_squeeze(patch, item, {*axis});
+    if (drops_axis(node)) item = emit_squeeze(patch, item, {*axis});
     outcome = patch.replace(use.node->output(), item);
   }
   return outcome;
@@ -67,8 +73,7 @@ Outcome gather_item(const Node& node, Patch& patch) {
     return decline("longer-items", "an item may have more than one position");
   const Value* position = node.input(1);
   if (position->rank() != 0) return decline("no-scalar", "'{}' may have an axis", position->name);
-  if (lengths || split.int_attr("keepdims", 1) != 0)
-    position = emit_unsqueeze(patch, position, {0});
+  if (!drops_axis(split)) position = emit_unsqueeze(patch, position, {0});
   return patch.replace(node.output(), patch.add("Gather", {split.input(0), position},
                                                 {{"axis", split.int_attr("axis", 0)}}));
 }

@@ -24,6 +24,9 @@ std::optional<Dims> part_lengths(const Node& split, const Dim& size) {
 
 std::optional<std::vector<Inferred>> split_items(const Node& split) {
   if (!split.input(0) || !split.input(0)->shape) return std::nullopt;
+  const bool drops_axis = split.int_attr("keepdims", 1) == 0;
+  // ONNX's inference and ONNX Runtime disagree on the rank then; see ops::drops_split_axis().
+  if (drops_axis && split.input(1) && split.input(1)->rank() != 1) return std::nullopt;
   const Value& data = *split.input(0);
   const int64_t axis = axis_in(split.int_attr("axis", 0), data.rank());
   const auto lengths = part_lengths(split, data.dim(axis));
@@ -32,7 +35,7 @@ std::optional<std::vector<Inferred>> split_items(const Node& split) {
   for (const Dim& length : *lengths) {
     Dims shape = *data.shape;
     shape[axis] = length;
-    if (!split.input(1) && split.int_attr("keepdims", 1) == 0) shape.erase(shape.begin() + axis);
+    if (drops_axis && !split.input(1)) shape.erase(shape.begin() + axis);
     items.push_back({data.dtype, std::move(shape)});
   }
   return items;

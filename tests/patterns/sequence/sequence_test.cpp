@@ -42,7 +42,7 @@ TEST_CASE("unbind-as-gather", "[sequence]") {
      "<int64 k = {-1}> q = SplitToSequence<axis=1, keepdims=0>(x)  y = SequenceAt(q, k)", "Gather"},
     {"a computed position that keeps its axis", "float[n,s] x, int64 k",
      "q = SplitToSequence<axis=-1>(x)  y = SequenceAt(q, k)", "Unsqueeze Gather"},
-    {"a length of 1, which overrides keepdims", "float[n,s] x",
+    {"a length of 1", "float[n,s] x",
      "q = SplitToSequence<keepdims=0>(x, at1)  y = SequenceAt(q, at1)", "Gather"},
     {"pairs", "float[n,s] x", "q = SplitToSequence(x, at2)  y = SequenceAt(q, at0)", kUnchanged,
      "longer-items"},

@@ -2,6 +2,7 @@
 
 #include "exec/kernels/support.hpp"
 #include "exec/program.hpp"
+#include "ops/sequence.hpp"
 
 namespace onnx_opt::kernels {
 namespace {
@@ -67,7 +68,7 @@ void split_to_sequence(KernelCall& call) {
                          ? ints_input(call, 1)
                          : even_sizes(call, x.dim(axis), given ? int_input(call, 1) : 1);
   Sequence parts = split(call, x, axis, sizes);
-  if (!given && !flag(call, "keepdims", true)) {
+  if (ops::drops_split_axis(call.node(), given && given.rank() == 0 && given.int_at(0) == 1)) {
     for (Tensor& part : parts) part = part.reshaped(without_axis(part.dims(), axis));
   }
   set_sequence(call, std::move(parts));

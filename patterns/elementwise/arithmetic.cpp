@@ -68,6 +68,17 @@ std::optional<Numbers> offsets_of(const Node& node, const Value& constant, int64
   return offsets;
 }
 
+/// Whether `addend` is one number, such as an epsilon, that loses digits in a sum with `offsets`.
+/// Where x cancels those, that number is the whole result.
+bool would_be_swallowed(const Numbers& addend, const Numbers& offsets, DType type) {
+  constexpr double kMostLost = 1e-5;
+  if (addend.empty() || std::ranges::count(addend, addend[0]) != std::ssize(addend)) return false;
+  return std::ranges::any_of(offsets, [&](double offset) {
+    const double kept = Tensor::scalar(type, offset + addend[0]).double_at(0) - offset;
+    return std::abs(kept - addend[0]) > kMostLost * std::abs(addend[0]);
+  });
+}
+
 /// (x + a) + b -> x + (a + b)
 Outcome merge_offsets(const Node& outer, Patch& patch) {
   // Adding and subtracting a large number is a way to round, and a mask's offset must absorb x.
@@ -88,12 +99,12 @@ Outcome merge_offsets(const Node& outer, Patch& patch) {
   auto sum = offsets_of(*inner, *first->constant, count);
   const auto addend = offsets_of(outer, *second->constant, count);
   if (!sum || !addend) return no_match();
-  for (int64_t i = 0; i < count; ++i) {
-    if (!(std::abs((*sum)[i]) <= kMaxOffset && std::abs((*addend)[i]) <= kMaxOffset)) {
-      return decline("large-offset", "so large an offset rounds what it is added to");
-    }
-    (*sum)[i] += (*addend)[i];
-  }
+  const auto is_moderate = [](double offset) { return std::abs(offset) <= kMaxOffset; };
+  if (!std::ranges::all_of(*sum, is_moderate) || !std::ranges::all_of(*addend, is_moderate))
+    return decline("large-offset", "so large an offset rounds what it is added to");
+  if (would_be_swallowed(*addend, *sum, type))
+    return decline("small-offset", "the sum of the constants would lose the second");
+  std::ranges::transform(*sum, *addend, sum->begin(), std::plus());
   if (!fits(cost_of_copy(*wider), patch)) return too_large(cost_of_copy(*wider));
   const Value* offset = emit_numbers(patch, type, wider->constant.dims(), *sum);
   return patch.replace(outer.output(), patch.add("Add", {first->x, offset}));

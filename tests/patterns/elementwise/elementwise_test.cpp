@@ -120,6 +120,8 @@ TEST_CASE("merge-offsets", "[elementwise]") {
      "a = Add(x, w_)  y = Add(a, w_2)", kUnchanged, "sum-grows"},
     {"rounding by a large offset", "float[n] x",
      "<float big = {12582912}> a = Add(x, big)  y = Sub(a, big)", kUnchanged, "large-offset"},
+    {"an epsilon", "float[n] x",
+     "<float tiny = {1e-8}> a = Add(x, one)  y = Add(a, tiny)", kUnchanged, "small-offset"},
     {"the result is rounded", "float[n] x",
      "a = Add(x, eps)  b = Add(a, half)  y = Floor(b)", kUnchanged, "feeds-rounding"},
   });

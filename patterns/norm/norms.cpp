@@ -31,6 +31,9 @@ std::optional<Outcome> obstacle(const SpelledNorm& norm, const Patch& patch) {
   if (norm.result->dtype == DType::Double) {
     return decline("float64", "the fused operator takes its statistics in float32");
   }
+  if (norm.result->dtype == DType::BFloat16 && !norm.scale && !norm.shift) {
+    return decline("bfloat16", "it only casts to bfloat16, in which a CPU may not compute");
+  }
   const auto new_bytes = [&](const Value* parameter) {
     const bool is_filled = !parameter || has_one_element(*parameter);
     return is_filled ? byte_size(norm.result->dtype, element_count(*sizes)) : 0;
@@ -118,14 +121,15 @@ Outcome fuse_instance_norm(const Node& root, Patch& patch) {
   if (!is_centred_float_image(*norm) || norm->x->rank() != 2 + std::ssize(norm->axes)) {
     return decline("no-instances", "it does not cover each of a fixed number of float32 channels");
   }
-  const Value* x = norm->x;
-  const Dim positions = product(std::span(*x->shape).subspan(2));
+  const Dim positions = product(std::span(*norm->x->shape).subspan(2));
   const bool may_crash =
       !provably_le(1, positions) && !patch.target().allows("empty-instance-norm");
   if (may_crash && patch.opset() < 14) {
     return decline("may-be-empty", "ONNX Runtime crashes on an instance without positions")
         .advise("add --opset 14");
   }
+  // The kernel scales before it subtracts the mean, which loses the shift of a constant channel.
+  const Value* x = emit_centred(patch, *norm, root);
   // Instances without positions become no instances, which the kernel takes.
   if (may_crash)
     x = patch.add("Reshape", {x, emit_sizes(patch, {-1, x->dim(1), max_of(positions, 1)})});

@@ -94,15 +94,15 @@ TEST_CASE("instance-norm", "[norm]") {
   const std::string norm = kVariance + "r = Sqrt(v)  y = Div(d, r)";
   check_examples("instance-norm", {
     {"over time", "float[n,3,t] x", norm,
-     "Shape Shape Max Concat Reshape InstanceNormalization Reshape"},
+     "ReduceMean Shape Shape Sub Max Concat Reshape InstanceNormalization Reshape"},
     {"never empty, with a scale and a shift", "float[n,3,t] z, float[3,1] w_g",
      "<int64[2] k = {1,0}> x = Pad(z, k, zero, m1)  " + kVariance +
-     "r = Sqrt(v)  q = Div(d, r)  s = Mul(q, w_g)  y = Sub(s, one)", "Pad InstanceNormalization"},
+     "r = Sqrt(v)  q = Div(d, r)  s = Mul(q, w_g)  y = Sub(s, one)", "Pad ReduceMean Sub InstanceNormalization"},
     {"perhaps empty, before opset 14", "float[n,3,t] x", kOldNorm, kUnchanged, "may-be-empty", 13},
     {"over an image", "float[n,3,h,5] x",
      "<int64[2] k = {2,3}> m = ReduceMean(x, k)  d = Sub(x, m)  p = Mul(d, d)  u = ReduceMean(p, k)"
      "v = Add(u, eps)  r = Sqrt(v)  y = Div(d, r)",
-     "Shape Shape Mul Max Concat Reshape InstanceNormalization Reshape"},
+     "ReduceMean Shape Shape Sub Mul Max Concat Reshape InstanceNormalization Reshape"},
     {"over rows of an image", "float[n,3,h,t] x", norm, kUnchanged, "no-instances"},
     {"a fixed size, which makes it a layer normalization", "float[n,3,4] x", norm, "ReduceMean Sub Pow ReduceMean Add Sqrt Div"},
     {"dynamic channels", "float[n,c,t] x", norm, kUnchanged, "no-instances"},
@@ -131,6 +131,9 @@ TEST_CASE("rms-norm", "[norm]") {
      kMeanSquare + "i = Reciprocal(r)  q = Mul(x, i)  y = Mul(q, g)", "Pow ReduceMean Add Sqrt Div Mul"},
     {"the Div form already", kRows,
      kMeanSquare + "y = Div(x, r)", "Pow ReduceMean Add Sqrt Div"},
+    {"between Casts to bfloat16", "float[n,4] z",
+     "h = Cast<to=16>(z)  x = Cast<to=1>(h)  " + kMeanSquare +
+     "q = Div(x, r)  c = Cast<to=16>(q)  y = Cast<to=1>(c)", kUnchanged, "bfloat16", 23},
     {"another numerator", kRows,
      kMeanSquare + "z = Neg(x)  y = Div(z, r)", kUnchanged, "no-quotient", 23},
   });

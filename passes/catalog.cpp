@@ -54,7 +54,7 @@ std::vector<Pass> all_passes(const PipelineOptions& options, const Graph* input)
       {"matmul", "Scales and Transposes around a MatMul", InOrder, fused_matmul_rules()},
       {"finish", "Fusions that would hide a pattern from other rules", InOrder,
        joined({residual_rules(), gemm_rules(), split_rules(), channel_affine_rules(),
-               one_dimensional_rules()})},
+               one_dimensional_rules(), pool_padding_rules()})},
       {"subgraphs", "Branches that would keep the output from loading", InOrder,
        unfit_subgraph_rules()},
       {"custom", "The caller's own rules", InOrder, options.extra_rules},

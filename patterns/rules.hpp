@@ -19,6 +19,7 @@ Rules control_flow_rules();
 // conv/
 Rules conv_merging_rules();
 Rules layer_rules();
+Rules pool_padding_rules();
 Rules one_dimensional_rules();
 Rules parallel_conv_rules();
 Rules stft_rules();

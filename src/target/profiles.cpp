@@ -134,6 +134,8 @@ constexpr Form kForms[] = {
     {"empty-gemm", "a Gemm that sums over nothing", kOrt | kStandardEngines, {1, 20}},
     // Run: in 1.20 to 1.26 the result is what its buffer held before, and in 1.32 zeros.
     {"empty-fused-product", "a FusedMatMul that sums over nothing", kOrt, {1, 32}},
+    // Run: from 1.17 to 1.26 the pool takes over the padding, and then ignores it or does not load.
+    {"zero-pad-before-pool", "a Pad of zeros before a pool", kOrt | kStandardEngines, {1, 32}},
     // Run: silently wrong once the runtime has moved it to its blocked layout.
     {"fused-conv-sum", "FusedConv with a summand", kOrt, kNever,
      [](const Node& n) { return n.is("com.microsoft.FusedConv") && n.input(3) != nullptr; }},

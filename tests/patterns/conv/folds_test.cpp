@@ -69,6 +69,19 @@ TEST_CASE("fold-affine", "[conv]") {
   // clang-format on
 }
 
+TEST_CASE("keep-pad-apart", "[conv]") {
+  const auto applied = [](const std::string& rest, const Setup& setup = {}) {
+    return rewrite("keep-pad-apart", graph_text({.inputs = kImage, .body = kPad + rest}), setup)
+        .applied("keep-pad-apart");
+  };
+  CHECK(applied("y = MaxPool<kernel_shape=[3,3]>(p)") == 1);
+  CHECK(applied("y = AveragePool<kernel_shape=[1,1]>(p)") == 1);
+  CHECK(applied("m = MaxPool<kernel_shape=[1,1]>(p)  y = Add(m, p)") == 0);
+  CHECK(applied("y = Conv(p, w_)") == 0);
+  const Setup newer{.target = find_target("onnxruntime:1.32").value()};
+  CHECK(applied("y = MaxPool<kernel_shape=[3,3]>(p)", newer) == 0);
+}
+
 TEST_CASE("fold-pad", "[conv]") {
   // clang-format off
   check_examples("fold-pad", {

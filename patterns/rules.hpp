@@ -20,6 +20,8 @@ Rules control_flow_rules();
 Rules conv_merging_rules();
 Rules layer_rules();
 Rules pool_padding_rules();
+/// In no pass: for pools that a conversion has taken to opset 19.
+Rules converted_pool_rules();
 Rules one_dimensional_rules();
 Rules parallel_conv_rules();
 Rules stft_rules();

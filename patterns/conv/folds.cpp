@@ -189,28 +189,7 @@ Outcome fold_padding(const Node& layer, Patch& patch) {
   return patch.replace(layer.output(), patch.add(layer.op, inputs, std::move(attributes)));
 }
 
-/// ONNX Runtime folds a Pad of zeros into any pool, also where fold_padding() would not. It leaves
-/// one of negative zeros alone.
-Outcome keep_pad_apart(const Node& pad, Patch& patch) {
-  const auto padding = ops::pad_of(pad);
-  const Node* cast = private_reader(*pad.output(), "Cast");
-  if (!private_reader(*(cast ? cast : &pad)->output(), "AveragePool|MaxPool") || !padding ||
-      padding->mode != ops::Pad::Mode::Constant || padding->fill != 0 ||
-      std::signbit(*padding->fill) || !padding->spatial_amounts() || pad.input(3) ||
-      patch.opset() < 11 || !is_plain_float(pad.output()->dtype) ||
-      patch.target().allows("zero-pad-before-pool")) {
-    return no_match();
-  }
-  const Value* fill = patch.scalar(pad.output()->dtype, -0.0);
-  return patch.replace(pad, patch.copy_of(pad, {pad.input(0), pad.input(1), fill}));
-}
-
 }  // namespace
-
-Rules pool_padding_rules() {
-  return {{"keep-pad-apart", "Respells a Pad that ONNX Runtime would wrongly fold into a pool",
-           op("Pad"), keep_pad_apart, kExact}};
-}
 
 Rules layer_rules() {
   return {

@@ -6,6 +6,8 @@
 
 #include "base/error.hpp"
 #include "io/references.hpp"
+#include "passes/pipeline.hpp"
+#include "patterns/rules.hpp"
 #include "schema/operators.hpp"
 #include "shape/analysis.hpp"
 
@@ -37,6 +39,10 @@ Model converted(const Model& model, int64_t opset, const Target& target) {
   ShapeAnalysis(analysed).run();
   settle_names(analysed);
   Model result = convert_opset(analysed, opset);
+  constexpr int64_t kNewerPools = 19;
+  if (model.opset() < kNewerPools && opset >= kNewerPools)
+    run_pipeline(result,
+                 {.target = target, .only = {"custom"}, .extra_rules = converted_pool_rules()});
   refuse_new_objections(analysed, result, target);
   return result;
 }

@@ -3,8 +3,11 @@
 
 #include "target/profiles.hpp"
 
+#include <algorithm>
+
 #include "ir/graph.hpp"
 #include "ops/traits.hpp"
+#include "ops/window.hpp"
 #include "target/target.hpp"
 
 namespace onnx_opt {
@@ -78,6 +81,14 @@ bool is_wide_attention_without_bias(const Node& node) {
   return provably_le(kWidestSafe + 1, node.input(0)->dim(-1));
 }
 
+bool counts_uneven_padding(const Node& node) {
+  const auto window =
+      node.is("AveragePool") && node.opset() >= 19 ? ops::window_of(node) : std::nullopt;
+  return window && window->counts_padding && window->rank() > 1 && window->is_padded() &&
+         (window->pads_to_same() ||
+          std::ranges::min(window->pads) != std::ranges::max(window->pads));
+}
+
 bool lacks_newer_kernel(const Node& node) {
   const bool is_affected =
       has_trait(node, Trait::Random) || node.is("RoiAlign|MaxRoiPool") || node.is("GlobalLpPool");
@@ -136,6 +147,9 @@ constexpr Form kForms[] = {
     {"empty-fused-product", "a FusedMatMul that sums over nothing", kOrt, {1, 32}},
     // Run: from 1.17 to 1.26 the pool takes over the padding, and then ignores it or does not load.
     {"zero-pad-before-pool", "a Pad of zeros before a pool", kOrt | kStandardEngines, {1, 32}},
+    // Run: the divisor is wrong from 1.21 to 1.24, and right in 1.26.
+    {"pool-counting-uneven-padding", "an AveragePool that counts uneven padding, from opset 19 on",
+     kOrt | kStandardEngines, {1, 26}, counts_uneven_padding},
     // Run: silently wrong once the runtime has moved it to its blocked layout.
     {"fused-conv-sum", "FusedConv with a summand", kOrt, kNever,
      [](const Node& n) { return n.is("com.microsoft.FusedConv") && n.input(3) != nullptr; }},

@@ -11,8 +11,8 @@
 namespace onnx_opt {
 namespace {
 
-/// ONNX Runtime folds a Pad of zeros into any pool, also where fold-pad would not. It leaves
-/// one of negative zeros alone.
+/// ONNX Runtime folds a Pad of zeros into any pool, also where fold-pad would not. It leaves one of
+/// negative zeros alone.
 Outcome keep_pad_apart(const Node& pad, Patch& patch) {
   const auto padding = ops::pad_of(pad);
   const Node* cast = private_reader(*pad.output(), "Cast");

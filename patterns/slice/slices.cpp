@@ -16,15 +16,8 @@ namespace {
 /// Tensors of sizes are left to the shape rules, which see through any cutting and joining.
 bool holds_sizes(const Node& node) { return node.output() && node.output()->elements; }
 
-/// The result has no shape where an empty part, which ONNX Runtime ignores, has other sizes.
-int64_t rank_of(const Node& concat) {
-  const int64_t first = concat.input(0) ? concat.input(0)->rank() : -1;
-  const auto is_alike = [&](const Value* part) { return part && part->rank() == first; };
-  return std::ranges::all_of(concat.inputs(), is_alike) ? first : concat.output()->rank();
-}
-
 std::optional<int64_t> axis_of(const Node& concat) {
-  return normalized_axis(concat.int_attr("axis", 0), rank_of(concat));
+  return normalized_axis(concat.int_attr("axis", 0), concat.output()->rank());
 }
 
 /// a + b * c for numbers that are not negative, or the largest int64 if that is smaller.
@@ -171,9 +164,17 @@ Outcome slice_instead_of_split(const Node& split, Patch& patch) {
   return slice ? patch.replace(part, slice) : no_match();
 }
 
+/// The result has no shape where an empty part, which ONNX Runtime ignores, has other sizes.
+int64_t rank_of(const Node& concat) {
+  const int64_t first = concat.input(0) ? concat.input(0)->rank() : -1;
+  const auto is_alike = [&](const Value* part) { return part && part->rank() == first; };
+  return std::ranges::all_of(concat.inputs(), is_alike) ? first : concat.output()->rank();
+}
+
 /// Takes in nested Concats along the same axis, and drops empty inputs.
 Outcome flatten_concat(const Node& concat, Patch& patch) {
-  const auto axis = axis_of(concat);
+  const int64_t rank = rank_of(concat);
+  const auto axis = normalized_axis(concat.int_attr("axis", 0), rank);
   if (!axis || holds_sizes(concat)) return no_match();
   // The outermost takes in all the others at once, which keeps a long chain linear.
   const Node* reader = private_reader(*concat.output(), "Concat");
@@ -187,7 +188,7 @@ Outcome flatten_concat(const Node& concat, Patch& patch) {
     const Node* inner = produced_by(part, "Concat");
     if (inner && private_reader(*part, "Concat") && axis_of(*inner) == axis) {
       pending.insert(pending.end(), inner->inputs().rbegin(), inner->inputs().rend());
-    } else if (part->rank() != rank_of(concat) || part->dim(*axis) != 0) {
+    } else if (part->rank() != rank || part->dim(*axis) != 0) {
       parts.push_back(part);
     }
   }

@@ -39,6 +39,7 @@ Model converted(const Model& model, int64_t opset, const Target& target) {
   ShapeAnalysis(analysed).run();
   settle_names(analysed);
   Model result = convert_opset(analysed, opset);
+  // From this opset on, ONNX Runtime has another kernel for AveragePool, with a fault of its own.
   constexpr int64_t kNewerPools = 19;
   if (model.opset() < kNewerPools && opset >= kNewerPools)
     run_pipeline(result,

@@ -8,11 +8,11 @@
 namespace onnx_opt {
 
 void prepare_standard_streams() {
+  const auto is_closed = [](int number) { return fcntl(number, F_GETFD) < 0; };
   // Each open() takes the lowest free number. A folder refuses output, as the closed stream did.
-  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(number, F_GETFD) >= 0) continue;
-    number == STDOUT_FILENO ? open("/", O_RDONLY) : open("/dev/null", O_RDWR);
-  }
+  if (is_closed(STDIN_FILENO)) open("/dev/null", O_RDONLY);
+  if (is_closed(STDOUT_FILENO)) open("/", O_RDONLY);
+  if (is_closed(STDERR_FILENO)) open("/dev/null", O_WRONLY);
 }
 
 bool is_terminal(std::FILE* stream) { return isatty(fileno(stream)) != 0; }

@@ -53,8 +53,7 @@ FillUses::FillUses(const Model& model, const Ranges& ranges) : ranges_(ranges) {
       for (const Value* receiver : receivers_of(*node))
         sources[receiver].push_back(node->input(index));
     }
-    // Each result of an If has its own sources. Those of a loop may change places from trip to
-    // trip.
+    // Each result of an If has its own sources. A loop's may change places from trip to trip.
     for (const Graph* body : node->subgraphs()) {
       for (size_t index = 0; index < body->outputs().size(); ++index) {
         for (const Value* receiver :

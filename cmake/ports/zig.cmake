@@ -12,6 +12,8 @@ endforeach()
 set(CMAKE_C_COMPILER ${ZIG} cc -target ${target} -s)
 set(CMAKE_CXX_COMPILER ${ZIG} c++ -target ${target} -s)
 set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
+# Zig keeps a cache of its own.
+set(CMAKE_CXX_COMPILER_LAUNCHER "")
 
 # What is installed here is for this machine.
 set(CMAKE_FIND_ROOT_PATH ${CMAKE_CURRENT_LIST_DIR})

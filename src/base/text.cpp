@@ -3,6 +3,8 @@
 
 #include "base/text.hpp"
 
+#include <cstdlib>
+// Only now, since fmt 11.1 calls malloc without including that.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 

@@ -41,7 +41,10 @@ Values receivers_of(const Node& node) {
 
 }  // namespace
 
-FillUses::FillUses(const Model& model, const Ranges& ranges) : ranges_(ranges) {
+FillUses::FillUses(const Model& model, const Ranges& ranges) {
+  for (const auto& [value, range] : ranges) {
+    if (range.has_fill) with_fill_.insert(value);
+  }
   std::unordered_map<const Value*, Values> sources;
   Values pending;
   for (const Port& port : model.graph().outputs()) pending.push_back(port.value);
@@ -78,8 +81,7 @@ bool FillUses::needs_size(const Use& use) const {
 /// Whether the reader itself tells one huge number from another.
 bool FillUses::is_final(const Use& use) const {
   if (!has_trait(*use.node, Trait::Compares)) return !carries(use);
-  const auto other = ranges_.find(use.node->input(1 - use.index));
-  return other != ranges_.end() && other->second.has_fill;
+  return with_fill_.contains(use.node->input(1 - use.index));
 }
 
 }  // namespace onnx_opt

@@ -11,7 +11,6 @@ namespace onnx_opt {
 /// the number would end up.
 class FillUses {
  public:
-  /// `ranges` must outlive this.
   FillUses(const Model& model, const Ranges& ranges);
 
   /// Whether the size of a huge number in `value` would reach an output or a layer.
@@ -22,7 +21,7 @@ class FillUses {
  private:
   bool is_final(const Use& use) const;
 
-  const Ranges& ranges_;
+  std::unordered_set<const Value*> with_fill_;
   std::unordered_set<const Value*> data_;
 };
 

@@ -16,6 +16,8 @@ namespace {
 /// Shorter constants are settings, such as the scales of a Resize; larger ones cost too much.
 constexpr int64_t kFewestWeights = 16;
 constexpr int64_t kMostWeights = 1 << 16;
+/// A number within so many times its noise has no digit left.
+constexpr double kCancelled = 2;
 
 /// Counts and flags are exact, and so are the fills that hide attention scores.
 bool may_be_rounded(double number) {
@@ -23,18 +25,20 @@ bool may_be_rounded(double number) {
   return magnitude < 1e6 && (magnitude > 1024 || number != std::round(number));
 }
 
-Tensor jittered(const Tensor& tensor, double share, std::mt19937_64& random) {
+/// With `saturates`, 1 and -1 are roundings too.
+Tensor jittered(const Tensor& tensor, double share, std::mt19937_64& random,
+                bool saturates = false) {
   if (!is_float(tensor.dtype()) || !is_readable(tensor.dtype())) return tensor;
   std::vector<double> numbers = tensor.to_doubles();
   for (double& number : numbers) {
-    if (may_be_rounded(number)) number *= random() % 2 == 0 ? 1 + share : 1 - share;
+    if (saturates || may_be_rounded(number)) number *= random() % 2 == 0 ? 1 + share : 1 - share;
   }
   return Tensor::from_doubles(tensor.dtype(), tensor.dims(), numbers);
 }
 
-/// The length of the difference over that of `a`.
-double relative_distance(const Tensor& a, const Tensor& b) {
-  if (a.dims() != b.dims() || !is_float(a.dtype()) || !is_readable(a.dtype())) return 0;
+StepNoise noise_between(const Tensor& a, const Tensor& b) {
+  if (a.dims() != b.dims() || !is_float(a.dtype()) || !is_readable(a.dtype())) return {};
+  StepNoise noise;
   double differences = 0;
   double squares = 0;
   for (int64_t index = 0; index < a.size(); ++index) {
@@ -43,8 +47,11 @@ double relative_distance(const Tensor& a, const Tensor& b) {
     if (!is_ordinary(number) || !is_ordinary(difference)) continue;
     differences += difference * difference;
     squares += number * number;
+    if (std::abs(number) <= kCancelled * std::abs(difference))
+      noise.of_cancelled = std::max(noise.of_cancelled, std::abs(difference));
   }
-  return squares > 0 ? std::sqrt(differences / squares) : 0;
+  if (squares > 0) noise.share = std::sqrt(differences / squares);
+  return noise;
 }
 
 }  // namespace
@@ -55,9 +62,9 @@ double unit_roundoff(DType type) {
   return type == DType::Float16 ? 0x1p-10 : 0x1p-7;
 }
 
-std::vector<double> step_noise(const Model& model, const Recording& recording,
-                               const NamedTensors& feeds, const VerifyOptions& options) {
-  std::vector<double> noise(recording.results.size());
+std::vector<StepNoise> step_noise(const Model& model, const Recording& recording,
+                                  const NamedTensors& feeds, const VerifyOptions& options) {
+  std::vector<StepNoise> noise(recording.results.size());
   std::mt19937_64 random(options.inputs.seed);
   try {
     Session session(model, session_options(load_options(options)));
@@ -69,14 +76,15 @@ std::vector<double> step_noise(const Model& model, const Recording& recording,
         Tensor& tensor = tensors[position];
         if (!value || !tensor || is_computed_weight(*value)) continue;
         if (const auto index = recording.find(value); index && recording.results[*index].tensor) {
-          noise[*index] = relative_distance(recording.results[*index].tensor, tensor);
+          noise[*index] = noise_between(recording.results[*index].tensor, tensor);
           tensor = recording.results[*index].tensor;
         }
-        session.overwrite(*value, jittered(tensor, unit_roundoff(tensor.dtype()), random));
+        session.overwrite(
+            *value, jittered(tensor, unit_roundoff(tensor.dtype()), random, node->is("Erf|Tanh")));
       }
     }
   } catch (const Error&) {
-    return std::vector<double>(noise.size());
+    return std::vector<StepNoise>(noise.size());
   }
   return noise;
 }

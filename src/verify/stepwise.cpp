@@ -17,6 +17,8 @@ namespace {
 
 /// Noise is a root mean square, and the worst of many elements lies far above that.
 constexpr double kNoiseMargin = 10;
+/// The kernels of Erf and Tanh are right to a few last bits, not to one.
+constexpr double kCancelledMargin = 4;
 
 /// For each recorded result, the largest rounding on the way from the shared results before it.
 std::vector<double> step_tolerances(const Recording& recording, const Counterparts& counterparts,
@@ -53,7 +55,7 @@ class StepChecker {
             step_tolerance(
                 coarser_type(DType::Double, options.runtime ? trial.precision : DType::Double)))),
         noise_(limits.measures_noise ? step_noise(expected, recording, trial.feeds, options)
-                                     : std::vector<double>(tolerances_.size())) {}
+                                     : std::vector<StepNoise>(tolerances_.size())) {}
 
   StepCheck run(const Model& actual) {
     try {
@@ -122,7 +124,7 @@ class StepChecker {
     for (const auto& [name, part] : recording_.output_parts) {
       if (fault_ || !named.contains(name)) continue;
       const double usual = step_tolerance(coarser_type(part.dtype(), trial_.precision));
-      judge(part, *named.at(name), usual, 0, {.problem = name});
+      judge(part, *named.at(name), usual, {}, {.problem = name});
     }
   }
 
@@ -135,16 +137,18 @@ class StepChecker {
   }
 
   /// `place` has the result's name for its problem.
-  void judge(const Tensor& expected, const Tensor& actual, double usual, double noise,
+  void judge(const Tensor& expected, const Tensor& actual, double usual, const StepNoise& noise,
              StepFault place) {
     Tolerance tolerance = tolerance_for(expected.dtype(), options_);
     if (!options_.rtol) {
-      const double own = std::max(usual, kNoiseMargin * noise);
+      const double own = std::max(usual, kNoiseMargin * noise.share);
       // A step may be held to a tighter share of the tensor's scale than an output, but a slice of
       // it gets just what it would as an output.
       tolerance.slice_margin *= std::max(tolerance.relative / own, 1.0);
       tolerance.relative = own * leniency_;
     }
+    if (!options_.atol)
+      tolerance.absolute = std::max(tolerance.absolute, kCancelledMargin * noise.of_cancelled);
     const Comparison comparison = compare(expected, actual, tolerance);
     largest_error_ = std::max(largest_error_, comparison.relative_error);
     if (comparison.agreement != Agreement::Different) return;
@@ -159,7 +163,7 @@ class StepChecker {
   const VerifyOptions& options_;
   double leniency_;
   std::vector<double> tolerances_;
-  std::vector<double> noise_;
+  std::vector<StepNoise> noise_;
   std::optional<StepFault> fault_;
   double largest_error_ = 0;
 };

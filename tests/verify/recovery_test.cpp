@@ -298,6 +298,18 @@ TEST_CASE("a rewrite that only rounds less is not rolled back") {
   CHECK(rolled_back(result).empty());
 }
 
+TEST_CASE("a rewrite is not blamed for the last bit of a function that has saturated") {
+  const std::string graph = R"(g (float[n,64,2] x) => (float[n,64,2] y)
+      <float one = {1}, float[2] far = {-2.2, -9}, float faint = {0.01}> { s = Mul(x, faint)
+      low = Add(s, far) e = Erf(low) y = Add(e, one) })";
+  const auto two_bits_higher = [](const Node& node, Patch& patch) {
+    const Value* sum = patch.add("Sum", {node.input(0), patch.scalar(DType::Float, 1 + 0x1p-22)});
+    sum->producer()->name = "wrong";
+    return sum;
+  };
+  CHECK(rolled_back(optimize(graph, {wrong_rule("nudge", "y", two_bits_higher)})).empty());
+}
+
 TEST_CASE("a difference that no rewrite made fails") {
   const CheckedRewrite result = rewrite_and_verify(
       parse_model("g (float[2] x) => (float[2] y) { y = Sin(x) }"), [](const RewriteControl&) {

@@ -68,6 +68,8 @@ class Supposition {
     const int64_t given = rank(node.input(0));
     if (!ranks_.contains(node.input(0)) || given < 0) return false;
     if (const int64_t result = rank_from(node, given); result >= 0) ranks_[node.output()] = result;
+    // ONNX Runtime reads a vector as one row.
+    if (node.is("Gemm") && given == 1) return false;
     return needed_rank(node) >= 0 && needed_rank(node) != given;
   }
 

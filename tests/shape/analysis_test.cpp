@@ -153,6 +153,10 @@ TEST_CASE("shapes through subgraphs", "[shape]") {
     {"float[n,4] x", R"(y = Loop(at2, yes) <
        body = b (int64 i, bool c) => (bool d, float[] w) { d = Identity(c) w = Relu(x) }>)",
      "[y_dim0,n,4]"},
+    // A Concat takes an empty part of any width.
+    {"float[n,w] x, int64 trips", R"(z = Loop(trips, yes) <
+       body = b (int64 i, bool c) => (bool d, float[?] r) { d = Identity(c) r = ReduceSum<keepdims=0>(x, i0) }>
+       e = Neg(z)  y = Concat<axis=0>(e, x))", "[n+z_dim0,y_dim1]"},
     {"float[4] s, float[n,4] x", R"(r, y = Scan(s, x) <num_scan_inputs = 1,
        body = b (float[] p, float[] q) => (float[] u, float[] v) { u = Add(p, q) v = Relu(u) }>)",
      "[n,4]"},

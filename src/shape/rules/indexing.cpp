@@ -93,6 +93,19 @@ std::optional<Dims> concatenated_elements(const Inference& in, const Dims& shape
   return elements;
 }
 
+/// Whether it may hold the scan output of a Loop that made no trip, whose other sizes a runtime can
+/// only guess.
+bool may_be_empty_scan(const Value* value) {
+  constexpr int kMaxSteps = 8;
+  for (int step = 0; step < kMaxSteps && value && value->producer(); ++step) {
+    const Node& node = *value->producer();
+    if (node.is("Loop")) return value->output_index() + 2 >= node.inputs().size();
+    if (!has_trait(node, Trait::KeepsShape | Trait::Elementwise | Trait::MovesData)) break;
+    value = node.input(0);
+  }
+  return false;
+}
+
 void concat(Inference& in) {
   if (std::ranges::count(in.node().inputs(), nullptr) > 0) return;
   std::optional<Dims> shape;
@@ -106,6 +119,7 @@ void concat(Inference& in) {
   const bool has_empty = std::ranges::any_of(in.node().inputs(), [](const Value* value) {
     return !value->constant && value->shape && std::ranges::count(*value->shape, 0) > 0;
   });
+  const bool proves_sizes = std::ranges::none_of(in.node().inputs(), may_be_empty_scan);
   for (const Value* input : in.node().inputs()) {
     all_known &= input->shape.has_value();
     if (!input->shape) continue;
@@ -124,7 +138,11 @@ void concat(Inference& in) {
       if (other != axis && has_empty && (size - input->dim(other)).is_constant() &&
           size != input->dim(other))
         return;
-      size = other == axis ? size + input->dim(other) : in.equal(size, input->dim(other));
+      if (other == axis) {
+        size = size + input->dim(other);
+      } else if (size != input->dim(other)) {
+        size = proves_sizes ? in.equal(size, input->dim(other)) : in.unknown(other);
+      }
     }
   }
   if (shape && !all_known) (*shape)[axis] = in.unknown(axis);

@@ -23,6 +23,10 @@ TEST_CASE("failing-branch", "[control-flow]") {
       v = If<then_branch = g () => (float[] h) { h = Unsqueeze(s, i0) },
              else_branch = j () => (float[] k) { k = Identity(s) }>(f) )" + layer)
             .applied("failing-branch") == 1);
+  const Example row{.inputs = "float[n,4] x, float[4,2] w_", .body = R"(t = Shape<end=1>(x)  c = Equal(t, i1)
+      s = If<then_branch = a () => (float[] p) { p = Squeeze(x, i0) },
+             else_branch = b () => (float[] q) { q = Neg(x) }>(c)  y = Gemm(s, w_))"};
+  CHECK(rewrite("failing-branch", graph_text(row), {.execute = false}).count("If") == 1);
   CHECK(cleaned("y = Relu(s)").declined("failing-branch") == "both-may-run");
 }
 // clang-format on

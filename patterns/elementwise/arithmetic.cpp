@@ -154,6 +154,9 @@ Outcome merge_clamps(const Node& outer, Patch& patch) {
   if (patch.opset() < (first->x->dtype == DType::Double ? 12 : 8)) return no_match();
   const Clamp merged{first->x, std::clamp(first->low, second->low, second->high),
                      std::clamp(first->high, second->low, second->high)};
+  if ((std::isinf(merged.low) || std::isinf(merged.high)) &&
+      (outer.is("Clip") || inner->is("Clip")))
+    return decline("open-clip", "a Clip without a limit still makes infinity finite");
   return patch.replace(outer.output(), emit_clamp(patch, merged));
 }
 

@@ -159,6 +159,8 @@ TEST_CASE("merge-clips", "[elementwise]") {
      "a = Clip(x, zero, half)  y = Clip(a, one, two)", "Clip"},
     {"one side only", "float[n,8] x",
      "a = Relu(x)  y = Max(a, half)", "Max"},
+    {"a Clip with one limit", "float[n,8] x",
+     "a = Relu(x)  y = Clip(a, half)", kUnchanged, "open-clip"},
     {"a limit for each column", "float[n,8] x, float[8] w_",
      "a = Relu(x)  y = Min(a, w_)", kUnchanged, "limit-varies"},
   });

@@ -127,6 +127,7 @@ void CommandLine::footer(std::string content) { state_->app.footer(std::move(con
 void CommandLine::positional(const std::string& name, std::string& value, const std::string& help) {
   optional_positional(name, value, help);
   state_->app.get_option(name)->required();
+  state_->declared.back().is_required = true;
 }
 
 void CommandLine::optional_positional(const std::string& name, std::string& value,

@@ -20,6 +20,8 @@ struct ArgumentHelp {
   std::string section;
   /// Values to offer; it may take others.
   std::vector<std::string> choices;
+  /// For a positional argument.
+  bool is_required = false;
 };
 
 /// The arguments of one command. Declare them, then call parse(). `names` is like "-o,--output";

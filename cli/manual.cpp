@@ -38,7 +38,9 @@ std::string synopsis(const CommandHelp& command, bool is_default) {
   std::string line = text(R"(\fBonnx\-opt\fR {}\fB{}\fR{} [\fIOPTIONS\fR])", is_default ? "[" : "",
                           command.name, is_default ? "]" : "");
   for (const ArgumentHelp& argument : command.arguments) {
-    if (argument.names.empty()) line += text(R"( \fI{}\fR)", roff(argument.value_name));
+    if (!argument.names.empty()) continue;
+    const std::string name = text(R"(\fI{}\fR)", roff(argument.value_name));
+    line += argument.is_required ? " " + name : " [" + name + "]";
   }
   return line + "\n.br\n";
 }

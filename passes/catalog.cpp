@@ -55,6 +55,8 @@ std::vector<Pass> all_passes(const PipelineOptions& options, const Graph* input)
       {"finish", "Fusions that would hide a pattern from other rules", InOrder,
        joined({residual_rules(), gemm_rules(), split_rules(), channel_affine_rules(),
                one_dimensional_rules(), pool_padding_rules()})},
+      {"tiles", "Convolutions in fewer products, once no other rule needs to see them", InOrder,
+       tile_rules()},
       {"subgraphs", "Branches that would keep the output from loading", InOrder,
        unfit_subgraph_rules()},
       {"custom", "The caller's own rules", InOrder, options.extra_rules},

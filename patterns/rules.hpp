@@ -25,6 +25,7 @@ Rules converted_pool_rules();
 Rules one_dimensional_rules();
 Rules parallel_conv_rules();
 Rules stft_rules();
+Rules tile_rules();
 Rules upsampling_rules();
 
 // elementwise/

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/dim_terms.hpp"
 #include "ops/window.hpp"
 #include "patterns/analysis/nodes.hpp"
 #include "patterns/analysis/weights.hpp"
@@ -27,18 +28,41 @@ Attributes attributes_with_one_row(const ops::Window& window, const Node& conv) 
   return with_attribute(attributes, {"pads", Ints{0, window.pad_begin(0), 0, window.pad_end(0)}});
 }
 
-/// A 1-D Conv over each row of `image`.
-const Value* emit_along_rows(Patch& patch, const Node& conv, const Value* image) {
+/// A 1-D Conv over each row of `image`, with `zeros` more input channels.
+const Value* emit_along_rows(Patch& patch, const Node& conv, const Value* image,
+                             int64_t zeros = 0) {
   const Tensor& weight = conv.input(1)->constant;
   const Value* taps =
       emit_reshaped(patch, conv.input(1), {weight.dim(0), weight.dim(1), 1, weight.dim(2)});
-  return patch.add("Conv", {image, taps, conv.input(2)},
+  const auto widened = [&](const Value* x) {
+    return zeros == 0 ? x : patch.add("Pad", {x, patch.ints({0, 0, 0, 0, 0, zeros, 0, 0})});
+  };
+  return patch.add("Conv", {widened(image), widened(taps), conv.input(2)},
                    attributes_with_one_row(ops::window_of(conv).value(), conv));
+}
+
+/// Whether it is a small layer on a few frames, as in a streaming model of speech. The plain kernel
+/// works on 16 positions at once, and the blocked one on channels, of which each thread takes 32.
+bool is_small_and_short(const Node& conv) {
+  constexpr int64_t kMinOutputs = 64, kMaxWeights = 1 << 17, kMaxFrames = 32;
+  static constexpr int64_t kSamples = 1024;
+  const Tensor& weight = conv.input(1)->constant;
+  if (weight.dim(0) < kMinOutputs || weight.size() > kMaxWeights || conv.output()->rank() != 3)
+    return false;
+  const auto frames =
+      evaluate(conv.output()->dim(2), [](const Atom&) { return std::optional(kSamples); });
+  return frames && *frames <= kMaxFrames;
+}
+
+/// How many channels of zeros make an input that the runtime takes into its blocked layout.
+int64_t missing_channels(int64_t inputs) {
+  constexpr int64_t kReadPlainly = 8, kUnit = 4;
+  return inputs < kReadPlainly ? 0 : (kUnit - inputs % kUnit) % kUnit;
 }
 
 Outcome convolve_one_row(const Node& conv, Patch& patch) {
   // Measured: beyond this many channels, the plain kernel is as fast.
-  constexpr int64_t kMaxDenseChannels = 128;
+  constexpr int64_t kMaxDenseChannels = 128, kPadOpset = 11;
   const Tensor& weight = conv.input(1)->constant;
   const auto window = ops::window_of(conv);
   if (weight.rank() != 3 || weight.dtype() != DType::Float || !window || window->kernel[0] == 1 ||
@@ -49,16 +73,21 @@ Outcome convolve_one_row(const Node& conv, Patch& patch) {
   const bool is_depthwise = inputs == 1 && window->groups == outputs;
   const bool is_narrow =
       window->groups == 1 && inputs <= kMaxDenseChannels && outputs <= kMaxDenseChannels;
-  if (!(is_depthwise && patch.target().prefers("depthwise-conv-as-2d")) &&
+  const bool is_short = window->groups == 1 && patch.opset() >= kPadOpset &&
+                        patch.target().prefers("short-conv-as-2d") && is_small_and_short(conv);
+  if (!is_short && !(is_depthwise && patch.target().prefers("depthwise-conv-as-2d")) &&
       !(is_narrow && patch.target().prefers("dense-conv-as-2d"))) {
     return decline("no-faster", "{} runs it no faster", patch.target().name());
   }
-  if (outputs % kBlock != 0 || inputs * window->groups % kBlock != 0) {
+  if (!is_short && (outputs % kBlock != 0 || inputs * window->groups % kBlock != 0)) {
     return decline("part-blocks", "its channels do not fill blocks of {}", kBlock);
   }
-  if (!fits(cost_of_copy(*conv.input(1)), patch)) return too_large(cost_of_copy(*conv.input(1)));
+  const int64_t zeros = is_short ? missing_channels(inputs) : 0;
+  const int64_t growth =
+      cost_of_copy(*conv.input(1)) + byte_size(DType::Float, outputs * zeros * weight.dim(2));
+  if (!fits(growth, patch)) return too_large(growth);
 
-  const Value* row = emit_along_rows(patch, conv, emit_unsqueeze(patch, conv.input(0), {2}));
+  const Value* row = emit_along_rows(patch, conv, emit_unsqueeze(patch, conv.input(0), {2}), zeros);
   // The runtime does an activation within the Conv that stands right before it.
   const Node* activation = private_reader(*conv.output(), Trait::Elementwise);
   if (activation && activation->inputs().size() != 1) activation = nullptr;

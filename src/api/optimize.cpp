@@ -189,7 +189,10 @@ class Optimization {
     }
     const std::optional<Precision> precision = options_.precision.type;
     const int64_t least = precision ? least_opset(*precision, options_.target) : 0;
-    const int64_t opset = options_.opset.value_or(std::max(least, original_.opset()));
+    // Casts need the standard domain, which a model need not import.
+    constexpr int64_t kOpsetForCasts = 13;
+    const int64_t own = precision && original_.opset() == 0 ? kOpsetForCasts : original_.opset();
+    const int64_t opset = options_.opset.value_or(std::max(least, own));
     if (opset < least) fail("{} needs --opset {} or later", precision_name(*precision), least);
     if (opset != original_.opset()) converted_ = converted(original_, opset, options_.target);
   }
@@ -198,10 +201,11 @@ class Optimization {
 
   void choose_rewrites(int64_t max_growth_bytes) {
     std::vector<std::string> avoid = options_.avoid;
-    // That form is for float32 weights, and would hide the tie from the quantizer.
-    constexpr const char* kUnpacked = "unpacked-head";
-    if (options_.precision.type && std::ranges::count(options_.prefer, kUnpacked) == 0)
-      avoid.emplace_back(kUnpacked);
+    // These forms are for float32, and would hide a tie or a layer from the quantizer.
+    for (const char* form : {"unpacked-head", "conv-in-tiles"}) {
+      if (options_.precision.type && std::ranges::count(options_.prefer, form) == 0)
+        avoid.emplace_back(form);
+    }
     pipeline_options_ = {
         .target = with_preferences(options_.target, options_.prefer, avoid),
         .only = options_.only,
@@ -402,6 +406,8 @@ OptimizeResult optimize_in_batch(const std::string& input, const std::string& ou
                                  const OptimizeOptions& options, OutputBatch* batch) {
   const auto start = std::chrono::steady_clock::now();
   check_report_paths(options.reports, {input, output});
+  for (const std::string& report : options.reports)
+    keep_off(report, options.rule_files, "your rules");
   OptimizeResult result{
       .before = {.path = input}, .after = {.path = output}, .target = options.target.name()};
   const auto finish = [&] {

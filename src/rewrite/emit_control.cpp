@@ -100,12 +100,21 @@ Inputs emit_loop(Patch& patch, const Value* count, const Inputs& state,
   return {loop.outputs().begin(), loop.outputs().end()};
 }
 
+const Value* emit_scan(Patch& patch, const Value* items,
+                       const std::function<const Value*(const Value*)>& step) {
+  const std::shared_ptr<Graph> body = make_subgraph(patch, "item");
+  Value* item = body->add_input(port_of(patch, items->dtype));
+  if (items->shape) item->shape.emplace(items->shape->begin() + 1, items->shape->end());
+  fill(patch, *body, {item}, [&] { return Inputs{step(item)}; });
+  return patch.add("Scan", {items}, {{"body", body}, {"num_scan_inputs", int64_t{1}}});
+}
+
 // What was proved of a size holds for the runs that succeed, so only a number counts here. Shape
 // analysis looks through neither Pow nor Sign, and so cannot prove the Gather needless.
-const Value* emit_refusing_empty(Patch& patch, const Value* x, Dims sizes) {
+const Value* emit_refusing_empty(Patch& patch, const Value* x, Dims sizes, std::string_view form) {
   constexpr int64_t kIntegerPowOpset = 12;
   std::erase_if(sizes, [](const Dim& size) { return size.is_constant(); });
-  if (sizes.empty() || patch.target().allows("empty-attention")) return x;
+  if (sizes.empty() || patch.target().allows(form)) return x;
   const Value* least = emit_sizes(patch, sizes);
   if (sizes.size() > 1) least = patch.add("ReduceMin", {least});
   // Zero to the power of 0 is 1, which is no index of a single element.

@@ -26,8 +26,14 @@ const Value* emit_if(Patch& patch, const Value* condition, const Inputs& data,
 Inputs emit_loop(Patch& patch, const Value* count, const Inputs& state,
                  const std::function<Inputs(const Inputs&)>& step);
 
+/// What `step` makes of each item along the first axis of `items`, stacked. Nodes that are not
+/// computed from the item stay outside the loop.
+const Value* emit_scan(Patch& patch, const Value* items,
+                       const std::function<const Value*(const Value*)>& step);
+
 /// `x`, unless one of `sizes` is 0: then the run ends with an error that its caller can catch. For
-/// an operand of fused attention, where the target's process would crash instead.
-const Value* emit_refusing_empty(Patch& patch, const Value* x, Dims sizes);
+/// an operand of fused attention, where a target that does not allow `form` would crash instead.
+const Value* emit_refusing_empty(Patch& patch, const Value* x, Dims sizes,
+                                 std::string_view form = "empty-attention");
 
 }  // namespace onnx_opt

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "ir/cloner.hpp"
 #include "ir/model.hpp"
+#include "schema/element_types.hpp"
 #include "schema/operators.hpp"
 #include "shape/analysis.hpp"
 
@@ -73,6 +74,10 @@ const Value* Patch::add(std::string_view full_op, const Inputs& inputs, Attribut
   const Node& node = add_node(full_op, inputs, std::move(attributes), 1);
   if (node.domain.empty() && !is_known_operator(node))
     throw Declined(decline("opset-too-old", "opset {} has no {}", opset(), node.op));
+  if (const auto type = refused_input_type(node)) {
+    throw Declined(
+        decline("opset-too-old", "opset {} has no {} of {}", opset(), node.op, dtype_name(*type)));
+  }
   return node.output();
 }
 

@@ -30,6 +30,7 @@ struct PatchContent {
   std::string kind;
   bool keeps_bits = false;
   bool known_to_pay = false;
+  bool computes_weights_on_loading = false;
   std::vector<std::string> assumptions;
 };
 
@@ -82,6 +83,9 @@ class Patch {
   void keeps_bits() { content_.keeps_bits = true; }
   /// This rewrite was measured to be faster, or leads to one that is, whatever work it counts.
   void known_to_pay() { content_.known_to_pay = true; }
+  /// The weights that this rewrite states as nodes are not worth storing: folding treats those
+  /// nodes as the model's own, and the runtime computes the rest once.
+  void computes_weights_on_loading() { content_.computes_weights_on_loading = true; }
   /// What the new nodes take for granted, as a sentence for the report.
   void assume(std::string sentence) { content_.assumptions.push_back(std::move(sentence)); }
 

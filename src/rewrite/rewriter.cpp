@@ -155,7 +155,7 @@ void Rewriter::attach_staged(Patch& patch, std::vector<Value*>& maybe_dead) {
   for (auto& staged : patch.content().nodes) {
     Node* node = graph.attach(std::move(staged), patch.root().order());
     last_change_.added.push_back(node);
-    new_nodes_.insert(node);
+    if (!patch.content().computes_weights_on_loading) new_nodes_.insert(node);
     maybe_dead.insert(maybe_dead.end(), node->outputs().begin(), node->outputs().end());
   }
 }

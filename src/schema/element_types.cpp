@@ -1,8 +1,11 @@
 #include "schema/element_types.hpp"
 
+#include <onnx/defs/parser.h>
+
 #include <algorithm>
 #include <set>
 
+#include "base/text.hpp"
 #include "schema/operators.hpp"
 #include "schema/registry.hpp"
 
@@ -18,7 +21,7 @@ const Parameter& parameter_at(const std::vector<Parameter>& parameters, size_t i
   return parameters.at(std::min(index, parameters.size() - 1));
 }
 
-Float16Form standard_form(const Node& node, const onnx::OpSchema& schema) {
+std::optional<Float16Form> standard_form(const Node& node, const onnx::OpSchema& schema) {
   const auto is_half = [](onnx::DataType type) { return *type == "tensor(float16)"; };
   Float16Form form;
   std::set<std::string> changed;
@@ -30,6 +33,10 @@ Float16Form standard_form(const Node& node, const onnx::OpSchema& schema) {
   for (const Value* output : node.outputs()) {
     const Parameter& parameter = parameter_at(schema.outputs(), form.outputs.size());
     form.outputs.push_back(is_float32(output) && changed.contains(parameter.GetTypeStr()));
+    // A type that neither the schema nor an attribute settles follows an operand's.
+    if (is_float32(output) && !form.outputs.back() && !node.is("Cast") &&
+        !node.find_attribute("dtype") && std::ranges::any_of(parameter.GetTypes(), is_half))
+      return std::nullopt;
   }
   return form;
 }
@@ -48,6 +55,24 @@ Float16Form contrib_form(const Node& node) {
 
 }  // namespace
 
+bool takes_type(const onnx::OpSchema::FormalParameter& formal, DType type) {
+  const std::string name =
+      text("tensor({})", onnx::PrimitiveTypeNameMap::ToString(static_cast<int32_t>(type)));
+  return std::ranges::any_of(formal.GetTypes(),
+                             [&](const std::string* allowed) { return *allowed == name; });
+}
+
+std::optional<DType> refused_input_type(const Node& node) {
+  const onnx::OpSchema* schema = find_schema(node);
+  if (!schema || schema->inputs().empty()) return std::nullopt;
+  for (size_t index = 0; index < node.inputs().size(); ++index) {
+    const DType type = node.input(index) ? node.input(index)->dtype : DType::Undefined;
+    if (type != DType::Undefined && !takes_type(parameter_at(schema->inputs(), index), type))
+      return type;
+  }
+  return std::nullopt;
+}
+
 std::optional<Float16Form> float16_form(const Node& node) {
   const auto is_untyped = [](const Value* value) {
     return value && value->dtype == DType::Undefined;
@@ -59,9 +84,11 @@ std::optional<Float16Form> float16_form(const Node& node) {
   }
   // A bit pattern is another one in another type.
   if (node.is("BitCast")) return std::nullopt;
+  // Its definition adds a float32 constant, whatever the operand's type.
+  if (node.is("MeanVarianceNormalization")) return std::nullopt;
   const onnx::OpSchema* schema = find_schema(node);
-  Float16Form form = schema ? standard_form(node, *schema) : contrib_form(node);
-  if (std::ranges::count(form.inputs, true) == 0) return std::nullopt;
+  std::optional<Float16Form> form = schema ? standard_form(node, *schema) : contrib_form(node);
+  if (!form || std::ranges::count(form->inputs, true) == 0) return std::nullopt;
   return form;
 }
 

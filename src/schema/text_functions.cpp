@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "io/proto.hpp"
+#include "schema/element_types.hpp"
 #include "schema/registry.hpp"
 
 namespace onnx_opt {
@@ -64,13 +65,6 @@ std::optional<Attribute::Content> content_of(const AttributeProto& proto) {
 
 }  // namespace
 
-bool takes_type(const onnx::OpSchema::FormalParameter& formal, DType type) {
-  const std::string name =
-      text("tensor({})", onnx::PrimitiveTypeNameMap::ToString(static_cast<int32_t>(type)));
-  return std::ranges::any_of(formal.GetTypes(),
-                             [&](const std::string* allowed) { return *allowed == name; });
-}
-
 std::vector<TextFunction> parse_functions(const std::string& source, const std::string& file) {
   std::vector<TextFunction> functions;
   onnx::OnnxParser parser(source.c_str());
@@ -123,12 +117,8 @@ std::optional<std::string> standard_objection(const Node& node) {
   } catch (const std::exception& error) {
     return text("at opset {}: {}", node.opset(), error.what());
   }
-  for (size_t index = 0; index < node.inputs().size(); ++index) {
-    const DType type = node.input(index) ? node.input(index)->dtype : DType::Undefined;
-    const auto& formal = schema->inputs()[std::min(index, schema->inputs().size() - 1)];
-    if (type != DType::Undefined && !takes_type(formal, type))
-      return text("{} does not take {}", node.op, dtype_name(type));
-  }
+  if (const auto type = refused_input_type(node))
+    return text("{} does not take {}", node.op, dtype_name(*type));
   return std::nullopt;
 }
 

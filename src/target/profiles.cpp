@@ -114,6 +114,8 @@ constexpr Form kForms[] = {
      [](const Node& n) { return n.is(kPacked) && !n.input(2); }},
     // Run: the process crashes in 1.23 and 1.26, and not in 1.32.
     {"empty-attention", "attention on an empty batch or query", kOrt, {1, 32}},
+    // Run: the process crashes in 1.26 and 1.32.
+    {"empty-grouped-attention", "GroupQueryAttention on an empty batch", kOrt},
     // Read: rows with left padding become NaN, unless the mask is capped at -1e30.
     {"lowest-float-mask", "a mask that holds the lowest float", kOrtCuda},
     // Run: neither loads before.
@@ -127,6 +129,10 @@ constexpr Form kForms[] = {
     // Run: an empty past fails in 1.23.2. Read: TensorRT rejects any past.
     {"standard-attention-past", "a standard Attention with a past", kOrt | kStandardEngines, {1, 24},
      [](const Node& n) { return n.is("Attention") && n.input(4) != nullptr; }},
+    // Run: with a mask it fails in 1.26, and its masked scores are other numbers in 1.26 and 1.32.
+    {"float16-attention-scores", "a standard Attention that gives its scores in float16",
+     kOrt | kStandardEngines, kNever,
+     [](const Node& n) { return gives(n, "Attention", DType::Float16) && n.output(3) != nullptr; }},
     // Run: silently wrong up to 1.20.0.
     {"skip-rms-norm-bias", "SkipSimplifiedLayerNormalization with a bias", kOrt, {1, 20, 1},
      [](const Node& n) { return n.is(kSkipRmsNorm) && n.input(3) != nullptr; }},
@@ -202,9 +208,15 @@ constexpr Preference kPreferences[] = {
     // The same for a dense one of few channels. Run in 1.32: up to 1.19 times as fast on one
     // thread but 0.6 on two, since the blocked kernel shares out rows and there is only one.
     {"dense-conv-as-2d", 0},
+    // The same for a small one on a few frames. Run in 1.32: 1.6 times as fast on 4 frames, and no
+    // slower on 500.
+    {"short-conv-as-2d", kOrtCpu},
     // Several such Convs in a row, on overlapping rows of a long signal. Run in 1.32: 1.27 times as
     // fast on one thread and 1.19 on two.
     {"conv-in-rows", kOrtCpu},
+    // Wide Convs by Winograd's method, as MatMuls. Run in 1.32 with AVX2: 1.4 to 2.4 times as fast.
+    // The libraries of accelerators choose such methods themselves.
+    {"conv-in-tiles", kOrtCpu, kOldestRelease, kOrtCuda | kOrtOtherProviders},
     // Row-wise layers on the rows that are not padding, whose number depends on the data.
     {"packed-rows", kOrtCpu},
     // A decoder's tied head as a weight that the runtime does not pack, for a single token. Run in

@@ -69,6 +69,8 @@ struct Preference {
   Engines faster_on;
   /// On the CPU, from which release on.
   Release cpu_from = kOldestRelease;
+  /// Where it loses so much that an output which may run there does without it.
+  Engines ruled_out_by = kNowhere;
 };
 
 /// The first release that loads an opset or an IR version.

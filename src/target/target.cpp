@@ -65,7 +65,9 @@ bool Target::allows(std::string_view form) const {
 bool Target::prefers(std::string_view preference) const {
   const Preference& row = row_named(preferences(), preference);
   const Engines faster_on = row.faster_on & (row.cpu_from <= oldest_ ? ~kNowhere : ~kOrtCpu);
-  return ((faster_on & profile_->tuned_for) != 0) != ((overruled_ & bit_of(row)) != 0);
+  const bool gains =
+      (faster_on & profile_->tuned_for) != 0 && (row.ruled_out_by & profile_->runs_on) == 0;
+  return gains != ((overruled_ & bit_of(row)) != 0);
 }
 
 Target Target::preferring(std::string_view preference, bool answer) const {

@@ -15,6 +15,11 @@ DEPTHWISE = """(float[n,16,t] x, float[16,1,5] w_) => (float[n,16,t] y) {
     y = Relu(c)
 }"""
 
+FRAMES = """(float[n,1,t] x, float[65,1,16] w_1, float[64,65,3] w_) => (float[n,64,?] y) {
+    frames = Conv<strides=[40]>(x, w_1)
+    y = Conv<pads=[1,1]>(frames, w_)
+}"""
+
 VOCODER = """(float[n,2,t] x, float[2,16,64] w_up, float[16,16,5] w_) => (float[n,16,?] y) {
     long = ConvTranspose<strides=[64]>(x, w_up)
     a = Conv<pads=[2,2]>(long, w_)
@@ -47,6 +52,7 @@ PYRAMID = """(float[n,64,t,1] x, float[8,72,3,3] w_, float[8,64,1,1] w_1) => (fl
     [
         pytest.param(STFT, "STFT", 0, id="stft"),
         pytest.param(DEPTHWISE, "Squeeze", 1, id="depthwise"),
+        pytest.param(FRAMES, "Pad", 1, id="frames"),
         pytest.param(VOCODER, "Slice", 16, id="vocoder"),
         pytest.param(POSITIONS, "MatMul", 2, id="positions"),
         pytest.param(PYRAMID, "DepthToSpace", 1, id="pyramid"),
@@ -129,3 +135,41 @@ def test_padded_rows_are_left_out_under_any_mask(optimize, tmp_path, head, axes)
     options.enable_mem_reuse = False
     want, got = (ort.InferenceSession(m, options).run(None, one_mask) for m in (original, packed))
     assert mismatch(want, got) is None
+
+
+WIDE_IMAGE = """(float[n,128,h,w] x, float[128,128,3,3] w_, float[128] w_b) => (float[n,128,h,w] y) {
+    a = Conv<pads=[1,1,1,1]>(x, w_, w_b)  r = Relu(a)
+    b = Conv<pads=[2,2,2,2], dilations=[2,2]>(r, w_)  y = Add(b, x)
+}"""
+
+WIDE_SIGNAL = """(float[n,128,h] x, float[128,128,7] w_, float[128,128,11] w_1) => (float[n,128,h] y) {
+    a = Conv<pads=[9,9], dilations=[3]>(x, w_)  y = Conv<pads=[10,0]>(a, w_1)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("graph", "sizes"),
+    [
+        pytest.param(WIDE_IMAGE, [(1, 3, 2), (2, 45, 54), (0, 40, 40)], id="image"),
+        pytest.param(WIDE_IMAGE.replace("h,w", "40,40"), [(1,), (5,), (0,)], id="fixed-image"),
+        pytest.param(WIDE_SIGNAL, [(1, 1), (1, 400), (3, 1001), (0, 400)], id="signal"),
+    ],
+)
+def test_wide_convolutions_run_in_tiles(optimize, tmp_path, graph, sizes):
+    original = tmp_path / "model.onnx"
+    model = write_model(graph, original)
+    output = optimize(original, "--target", "onnxruntime-cpu", "--require", "verified").model
+
+    assert count_ops(output)["Scan"] == 2
+    feeds = [random_feed(model, dict(zip("nhw", size, strict=False))) for size in sizes]
+    for level in (AS_WRITTEN, AS_DEPLOYED):
+        check_results(original, output, feeds, level)
+    again = optimize(output, "--target", "onnxruntime-cpu", "--no-verify").model
+    assert count_ops(again) == count_ops(output)
+
+
+def test_lower_precision_gets_convolutions_whole(optimize, tmp_path):
+    original = tmp_path / "model.onnx"
+    write_model(WIDE_SIGNAL, original)
+    output = optimize(original, "--target", "onnxruntime-cpu", "--precision", "float16").model
+    assert count_ops(output)["Scan"] == 0

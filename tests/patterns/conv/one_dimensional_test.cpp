@@ -17,6 +17,12 @@ TEST_CASE("conv-as-2d", "[conv]") {
     {.what = "dense, where that was found faster", .inputs = dense, .body = conv,
      .ops = "Unsqueeze Conv Squeeze",
      .target = Target::OnnxRuntime.preferring("dense-conv-as-2d", true)},
+    {"a few frames, of channels that fill no block", "float[n,9,4] x, float[66,9,3] w_, float[66] w_b",
+     "y = Conv<pads=[1,1]>(x, w_, w_b)", "Unsqueeze Pad Conv Squeeze"},
+    {"a long stride", "float[n,1,t] x, float[64,1,2] w_", "y = Conv<strides=[64], pads=[1,1]>(x, w_)",
+     "Unsqueeze Conv Squeeze"},
+    {"many frames", "float[n,16,t] x, float[64,16,3] w_", conv, kUnchanged, "no-faster"},
+    {"a few frames, and large weights", "float[n,256,4] x, float[256,256,3] w_", conv, kUnchanged, "no-faster"},
     {"few channels", "float[n,4,t] x, float[4,1,3] w_", "y = Conv<group=4, pads=[1,1]>(x, w_)",
      kUnchanged, "part-blocks"},
   });

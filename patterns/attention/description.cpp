@@ -1,6 +1,7 @@
 #include "patterns/attention/description.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "ir/operands.hpp"
@@ -123,7 +124,9 @@ void split_batch_and_heads(const Attention& a, Operand& operand) {
 DType widest_type(const Attention& a) {
   Inputs values{a.query.value, a.value.value};
   for (const ScoreStep& step : a.block.steps) {
-    if (step.kind != ScoreStep::Kind::Scale) values.push_back(step.result);
+    // A mask that is enlarged may need the range of the wider type.
+    const bool enlarges_mask = values.size() > 2 && std::abs(step.number) > 1;
+    if (step.kind != ScoreStep::Kind::Scale || enlarges_mask) values.push_back(step.result);
   }
   return std::ranges::max(values, {}, [](const Value* v) { return bit_width(v->dtype); })->dtype;
 }

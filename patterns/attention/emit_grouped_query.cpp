@@ -43,21 +43,30 @@ bool may_lie_in(const Value& row, const Interval& wanted) {
                         : wanted.low <= range.high && range.low <= wanted.high;
 }
 
+/// `facts`, and that the feed is one that the operator takes: with no past, and not empty, on which
+/// it would end the process. Null if nothing is left to check.
+const Value* emit_all_hold(Patch& patch, const Attention& a, Inputs facts) {
+  const auto size = [&](const Dim& dim) { return emit_size(patch, dim); };
+  if (a.key_length != a.query_length)
+    facts.push_back(patch.add("Equal", {size(a.key_length), size(a.query_length)}));
+  if (!a.batch.is_constant()) facts.push_back(patch.add("Greater", {size(a.batch), size(0)}));
+  const Value* all = nullptr;
+  for (const Value* fact : facts) all = all ? patch.add("And", {all, fact}) : fact;
+  return all;
+}
+
 const Value* emit_is_plain_prompt(Patch& patch, const Attention& a, const Bands& bands,
                                   int64_t queries) {
   const auto size = [&](const Dim& dim) { return emit_size(patch, dim); };
   const auto number = [&](double value) { return patch.scalar(DType::Float, value); };
   const Value* seen = patch.add("Abs", {bands.rows.end()[-2]});
-  Inputs facts{patch.add("Equal", {emit_reduced(patch, "ReduceMax", seen), number(0)}),
+  Inputs facts{patch.add("Greater", {size(a.query_length), size(queries)}),
+               patch.add("Equal", {emit_reduced(patch, "ReduceMax", seen), number(0)}),
                patch.add("Less", {emit_reduced(patch, "ReduceMax", bands.rows.back()),
                                   number(hiding_gap(a.type))})};
-  if (a.key_length != a.query_length)
-    facts.push_back(patch.add("Equal", {size(a.key_length), size(a.query_length)}));
   if (bands.edges.size() > 1)
     facts.push_back(patch.add("Less", {size(bands.edges.end()[-2] + a.query_length), size(1)}));
-  const Value* all = patch.add("Greater", {size(a.query_length), size(queries)});
-  for (const Value* fact : facts) all = patch.add("And", {all, fact});
-  return all;
+  return emit_all_hold(patch, a, std::move(facts));
 }
 
 Context emit_node(Patch& patch, const Attention& a, const Masking& masking, bool causal) {
@@ -68,12 +77,11 @@ Context emit_node(Patch& patch, const Attention& a, const Masking& masking, bool
   const auto int32 = [&](const Dim& dim) {
     return emit_cast(patch, emit_size(patch, dim), DType::Int32);
   };
-  inputs.insert(
-      inputs.end(),
-      {nullptr, nullptr,
-       emit_expand(patch, emit_refusing_empty(patch, int32(a.query_length - 1), {a.batch}),
-                   {a.batch}),
-       int32(a.query_length)});
+  // The If has no test of the batch where the input model fails on an empty one too.
+  const Value* last =
+      emit_refusing_empty(patch, int32(a.query_length - 1), {a.batch}, "empty-grouped-attention");
+  inputs.insert(inputs.end(),
+                {nullptr, nullptr, emit_expand(patch, last, {a.batch}), int32(a.query_length)});
   Attributes attributes{{"num_heads", a.heads},
                         {"kv_num_heads", a.key_heads()},
                         {"scale", scale_attribute(sources.scale)}};
@@ -111,12 +119,10 @@ std::optional<Context> emit_grouped_query_with_bias(Patch& patch, const Attentio
       !provably_le(a.query_length, a.key_length))
     return std::nullopt;
   const auto fused = [&] { return emit_node(patch, a, masking, false); };
-  if (a.key_length == a.query_length) return fused();
-  const Value* has_no_past =
-      patch.add("Equal", {emit_size(patch, a.key_length), emit_size(patch, a.query_length)});
+  const Value* fits = emit_all_hold(patch, a, {});
+  if (!fits) return fused();
   return emit_either(
-      patch, a, has_no_past, fused, [&] { return emit_unfused(patch, a, masking); },
-      kUnfusedBranch);
+      patch, a, fits, fused, [&] { return emit_unfused(patch, a, masking); }, kUnfusedBranch);
 }
 
 }  // namespace onnx_opt::attention

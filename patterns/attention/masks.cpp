@@ -195,9 +195,13 @@ const Value* emit_bias(Patch& patch, const Attention& a, const Value* mask, cons
   const Dim rows = queries * a.group;
   if (a.group == 1 || (own[1] == 1 && own[2] == 1))
     return emit_full_matrices(patch, mask, {least[0], least[1], rows, a.key_length});
-  mask =
-      emit_full_matrices(patch, mask, {least[0], own[1] == 1 ? 1 : a.heads, queries, a.key_length});
-  if (own[1] == 1) return patch.add("Tile", {mask, patch.ints({1, least[1].offset(), a.group, 1})});
+  if (own[1] == 1) {
+    mask = emit_full_matrices(patch, mask, {least[0], 1, queries, a.key_length});
+    return patch.add("Tile", {mask, patch.ints({1, least[1].offset(), a.group, 1})});
+  }
+  // The Reshape states the batch, of which the mask may be fed a single row.
+  const Dim& batch = own[0] == 1 ? least[0] : a.batch;
+  mask = emit_full_matrices(patch, mask, {batch, a.heads, queries, a.key_length});
   return emit_regrouped(patch, mask, {mask->dim(0), a.key_heads(), rows, a.key_length});
 }
 

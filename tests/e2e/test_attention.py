@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 from attention_spellings import Block, Spelling
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
@@ -25,6 +26,7 @@ from oracle import (
     mismatch,
     open_session,
 )
+from test_rewrites import random_feed, write_model
 
 SEEDS = range(*map(int, os.environ.get("ONNX_OPT_SEEDS", "0:100").split(":")))
 TARGETS = ["onnxruntime", "onnxruntime-cpu:1.22", "onnxruntime", "onnxruntime-cuda"]
@@ -209,3 +211,65 @@ def test_a_padding_mask_may_be_fed_with_one_row(optimize, saved, mask, fill):
     feeds = [feed | {"keep": feed["keep"][1:2]} for feed in block.feeds((3, 131, 0))]
 
     check_results(original, optimize(original, "--no-verify").model, feeds)
+
+
+BARE = """({0}[n,4,t,8] q, {0}[n,4,t,8] k, {0}[n,4,t,8] v, {0}[n,4,t,t] m) => ({0}[n,4,t,8] y) <{1}>
+    {{ keys = Transpose<perm=[0,1,3,2]>(k)  s = MatMul(q, keys)  {2}  y = MatMul(p, v) }}"""
+
+
+def test_a_form_that_an_old_opset_cannot_spell_is_left_out(optimize, tmp_path):
+    masking = """kept = Mul(s, m)  hidden = Sub(one, m)  fill = Mul(hidden, far)
+        z = Sub(kept, fill)  p = Softmax<axis=3>(z)"""
+    original = tmp_path / "model.onnx"
+    graph = BARE.format("float", "float one = {1}, float far = {1e4}", masking)
+    feed = random_feed(write_model(graph, original, opset=10), {"n": 2, "t": 3})
+    feed["m"] = np.tril(np.ones_like(feed["m"]))
+    check_results(original, optimize(original).model, [feed])
+
+
+def test_a_mask_is_enlarged_in_the_type_that_the_graph_uses(optimize, tmp_path):
+    masking = """z = Add(s, m)  wide = Cast<to=1>(z)  sharp = Mul(wide, two)
+        weights = Softmax(sharp)  p = Cast<to=10>(weights)"""
+    original = tmp_path / "model.onnx"
+    write_model(BARE.format("float16", "float two = {2}", masking), original)
+    feed = dict.fromkeys("qkv", np.full((1, 4, 3, 8), 0.5, np.float16))
+    feed["m"] = np.full((1, 4, 3, 3), -65504, np.float16)
+    result = optimize(original, "--require", "attention")
+    assert np.allclose(open_session(result.model).run(None, feed)[0], 0.5, atol=1e-3)
+
+
+def test_a_mask_for_each_of_grouped_heads_may_be_fed_with_one_row(optimize, tmp_path):
+    graph = """(float[n,4,3,8] q, float[n,2,1,3,8] x, float[n,1,1,3] m, float[4,3,3] w_)
+        => (float[n,4,3,8] y) <int64[5] copies = {1,1,2,1,1}, int64[4] heads = {0,4,-1,8}> {
+        both = Expand(x, copies)  v = Reshape(both, heads)  k = Transpose<perm=[0,1,3,2]>(v)
+        s = MatMul(q, k)  sloped = Add(s, w_)  z = Add(sloped, m)  p = Softmax(z)  y = MatMul(p, v) }"""
+    original = tmp_path / "model.onnx"
+    feed = random_feed(write_model(graph, original), {"n": 2})
+    feed["m"] = feed["m"][:1]
+    result = optimize(original, "--target", "onnxruntime-cpu:1.22", "--require", "attention")
+    # This feed breaks the declared sizes, by which the runtime would share buffers.
+    options = ort.SessionOptions()
+    options.enable_mem_reuse = False
+    want, got = (ort.InferenceSession(m, options).run(None, feed) for m in (original, result.model))
+    assert mismatch(want, got) is None
+
+
+def test_an_empty_batch_never_reaches_group_query_attention(optimize, saved):
+    target = ["--target", "onnxruntime-cpu:1.32"]
+    block, original = saved(mask="causal", cap=2.0)
+    output = optimize(original, *target).model
+    assert count_ops(output)["GroupQueryAttention"] == 1
+    # This input fails on it too, in a Reshape.
+    with pytest.raises((Fail, InvalidArgument, RuntimeException)):
+        open_session(output).run(None, next(block.feeds((0, 5, 0))))
+
+    masking = """sizes = Shape(q)  t = Gather(sizes, two)  j = Range(zero, t, one)
+        i = Unsqueeze(j, last)  later = Greater(j, i)  small = Div(s, cap)  bent = Tanh(small)
+        capped = Mul(bent, cap)  z = Where(later, low, capped)  p = Softmax(z)"""
+    numbers = """int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64[1] last = {1},
+        float cap = {30}, float low = {-3.4e38}"""
+    model = write_model(BARE.format("float", numbers, masking), original)
+    output = optimize(original, *target).model
+    assert count_ops(output)["GroupQueryAttention"] == 1
+    feed = random_feed(model, {"n": 0, "t": 3})
+    assert open_session(output).run(None, feed)[0].shape == (0, 4, 3, 8)

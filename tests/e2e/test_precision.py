@@ -479,3 +479,45 @@ def test_a_model_that_is_lowered_already_is_left_alone(optimize, layers, precisi
 )
 def test_options_that_do_not_fit(cli, layers, tmp_path, flags, complaint):
     assert complaint in cli(layers, "-o", tmp_path / "out.onnx", *flags, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "r = EyeLike(a)  y = Add(a, r)",
+        "r = RandomUniformLike<high=1e-4>(a)  y = Add(a, r)",
+        "y = MeanVarianceNormalization<axes=[1]>(a)",
+    ],
+)
+def test_float16_leaves_operators_whose_types_the_schema_does_not_tell(optimize, tmp_path, nodes):
+    original = save(tmp_path, ROWS + f"{{ a = MatMul(x, u)  {nodes} }}", **matrices("u"))
+    output = optimize(original, "--precision", "float16").model
+    onnx.checker.check_model(output, full_check=True)
+    assert error_of(original, output, rows()) < 0.01
+
+
+def test_float16_leaves_attention_that_gives_its_scores(optimize, tmp_path):
+    text = """(float[1,2,8,64] x) => (float[1,2,8,8] scores, float[1,2,8,64] y) {
+        q = MatMul(x, u)  y, "", "", scores = Attention<is_causal=1>(q, x, x) }"""
+    original = save(tmp_path, text, opset=23, **matrices("u"))
+    output = optimize(original, "--precision", "float16").model
+    assert error_of(original, output, {"x": normal(1, 2, 8, 64)}) < 0.01
+
+
+def test_float16_leaves_all_that_belongs_to_a_quantization(optimize, tmp_path):
+    case = CORPUS["bert_qdq"]
+    output = optimize(case.model, "--precision", "float16", "--no-verify").model
+    check_results(case.model, output, case.feeds())
+
+    original = save(tmp_path, ROWS + "{ y = MatMul(x, u) }", **matrices("u"))
+    quantized = optimize(original, "--precision", "int8").model
+    assert optimize(quantized, "--precision", "float16").report["precision"]["converted_nodes"] == 0
+
+
+def test_float16_imports_the_domain_of_its_casts(optimize, tmp_path):
+    original = tmp_path / "model.onnx"
+    header = '<ir_version: 8, opset_import: ["ai.onnx.ml": 1]>'
+    body = "{ y = ai.onnx.ml.Scaler<offset=[1.0], scale=[2.0]>(x) }"
+    onnx.save(onnx.parser.parse_model(f"{header} g {ROWS} {body}"), original)
+    output = optimize(original, "--precision", "float16", "--convert-io").model
+    assert error_of(original, output, rows()) < 0.01

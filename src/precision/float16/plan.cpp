@@ -1,6 +1,7 @@
 #include "precision/float16/plan.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.hpp"
 #include "ops/quantization.hpp"
@@ -43,6 +44,29 @@ Ranges with_constants(const Model& model, Ranges ranges) {
     for (const Value* constant : graph->constants()) ranges[constant].include(constant->constant);
   }
   return ranges;
+}
+
+/// What scales a quantized product, and all that leads to a quantizer, which turns a rounding into
+/// a whole step.
+Nodes around_quantization(const Model& model) {
+  const std::vector<Node*> nodes = all_nodes(model.graph());
+  Nodes after, ahead;
+  const auto is_product = [&](const Value& value) { return after.contains(value.producer()); };
+  for (const Node* node : nodes) {
+    if (has_trait(*node, Trait::ReadsQuantized) ||
+        (node->is("Cast|Mul") && any_of(node->inputs(), is_product)))
+      after.insert(node);
+  }
+  const auto leads_there = [&](const Value& value) {
+    const auto is_ahead = [&](const Use& use) { return ahead.contains(use.node); };
+    return is_float32(&value) && std::ranges::any_of(value.uses(), is_ahead);
+  };
+  for (const Node* node : std::views::reverse(nodes)) {
+    if (has_trait(*node, Trait::Quantizes) || any_of(node->outputs(), leads_there))
+      ahead.insert(node);
+  }
+  ahead.merge(after);
+  return ahead;
 }
 
 }  // namespace
@@ -113,7 +137,7 @@ class Planner::Pass {
 
   /// What stands in the way of float16, whatever the node's operands become.
   std::optional<Reason> standing_reason(const Node& node) const {
-    if (ops::is_quantization(node) || has_trait(node, Trait::ReadsQuantized) ||
+    if (ops::is_quantization(node) || planner_.quantized_.contains(&node) ||
         std::ranges::any_of(node.inputs(), ops::is_dequantized)) {
       return Reason::Quantized;
     }
@@ -255,6 +279,7 @@ Planner::Planner(Model& model, Ranges seen, const Target& target, bool convert_i
     : model_(model),
       ranges_(with_constants(model, std::move(seen))),
       fills_(model, ranges_),
+      quantized_(around_quantization(model)),
       convert_io_(convert_io) {
   for (const Node* node : all_nodes(model.graph())) {
     std::optional<Float16Form> form = float16_form(*node);

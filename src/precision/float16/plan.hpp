@@ -42,6 +42,7 @@ class Planner {
   Model& model_;
   Ranges ranges_;
   FillUses fills_;
+  Nodes quantized_;
   bool convert_io_;
   /// Of the nodes that the target runs in float16.
   std::unordered_map<const Node*, Float16Form> forms_;

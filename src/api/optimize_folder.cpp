@@ -107,6 +107,8 @@ class FolderOptimization {
     }
     for (const std::string& name : folder_.other_files) paths.push_back(destination_of(name));
     check_report_paths(options_.reports, paths);
+    for (const std::string& report : options_.reports)
+      keep_off(report, options_.rule_files, "your rules");
     return feeds_of_each(options_.feeds, models);
   }
 

@@ -142,7 +142,7 @@ def test_the_inputs_weights_are_not_a_destination(cli, tmp_path):
 
 def test_feeds_and_rules_are_not_a_destination(cli, tmp_path):
     feeds, other = (shutil.copy(BERT.folder / "feeds_0.npz", tmp_path / f"{n}.npz") for n in "ab")
-    rules = tmp_path / "my.rules"
+    rules = tmp_path / "rules.md"
     header = '<domain: "rules", opset_import: ["": 17]>'
     rules.write_text(
         "".join(f"{header} r_{end} (x) => (y) {{ y = Tan(x) }}\n" for end in ("from", "to"))
@@ -153,6 +153,9 @@ def test_feeds_and_rules_are_not_a_destination(cli, tmp_path):
     assert "your inputs" in cli("run", BERT.model, "--inputs", feeds, "-o", feeds, status=2).stderr
     assert "with -o" in cli(BERT.model, "--inputs", feeds, other, status=2).stderr
     assert "your rules" in cli(BERT.model, "--rules", rules, "-o", rules, status=2).stderr
+    for source in (BERT.model, BERT.folder):
+        flags = ["-o", tmp_path / "out", "--rules", rules, "--report", rules]
+        assert "your rules" in cli(source, *flags, status=2).stderr
     assert "it is a file" in cli("run", BERT.model, "-o", rules, status=2).stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 

@@ -21,6 +21,8 @@ namespace onnx_opt {
 namespace {
 
 constexpr int64_t kTilesPerChunk = 256;
+/// The branch that keeps the plain Conv for small feeds, and so must be left alone.
+constexpr std::string_view kDirectBranch = "direct_conv";
 
 /// How one axis is cut. With a dilation of d, each block of the axis holds d interleaved tiles.
 struct Axis {
@@ -199,7 +201,8 @@ const Value* emit_padding(Patch& patch, const Tiling& tiling) {
 }
 
 const Value* emit_tiled(Patch& patch, const Node& conv, const Tiling& tiling,
-                        const WinogradTransforms& transforms, const TileRows& rows) {
+                        const TileRows& rows) {
+  const WinogradTransforms transforms = transforms_of(tiling);
   const Value* weight = conv.input(1);
   const int64_t outputs = weight->constant.dim(0), inputs = weight->constant.dim(1);
   const int64_t points = std::ssize(transforms.of_samples), depth = tiling.pieces() * inputs;
@@ -234,40 +237,44 @@ Dim whole_tiles(const Tiling& tiling) {
   return count;
 }
 
-/// How many tiles a feed needs to gain. Declines if none is likely to. The numbers were measured in
-/// ONNX Runtime: with fewer channels, moving the data costs what the products save, and with fewer
-/// tiles, reading the larger weights does.
-int64_t tiles_needed(const Tensor& weight, const Tiling& tiling, int64_t transformed_taps) {
-  constexpr int64_t kMinChannels = 128, kManyTaps = 5, kMinTiles = 48, kMebibyte = 1 << 20;
-  static constexpr int64_t kModestSize = 64;
-  const bool is_signal = tiling.axes.size() == 1;
-  const int64_t channels = std::min(weight.dim(0), weight.dim(1));
-  const int64_t fewest = is_signal && weight.dim(2) < kManyTaps ? 2 * kMinChannels : kMinChannels;
-  if (channels < fewest)
-    throw Declined(decline("few-channels", "with under {} channels it would be no faster", fewest));
+// The limits below were measured in ONNX Runtime. With fewer channels, moving the data costs what
+// the products save, and with fewer tiles, reading the larger weights does.
 
-  const int64_t needed = std::max(kMinTiles, kMinTiles * 2 * kMinChannels / channels);
+int64_t channels_needed(const Tensor& weight) {
+  constexpr int64_t kChannels = 128, kManyTaps = 5;
+  return weight.rank() == 3 && weight.dim(2) < kManyTaps ? 2 * kChannels : kChannels;
+}
+
+int64_t tiles_needed(int64_t channels) {
+  constexpr int64_t kTiles = 48, kAtChannels = 256;
+  return std::max(kTiles, kTiles * kAtChannels / channels);
+}
+
+/// Why so many `needed` tiles are too rare, or too dear in memory.
+std::optional<Outcome> size_objection(const Tensor& weight, const Tiling& tiling, int64_t needed) {
+  static constexpr int64_t kModestSize = 64;
+  constexpr int64_t kMebibyte = 1 << 20;
   const Dim tiles = whole_tiles(tiling);
   const bool is_likely =
       evaluate(tiles, [](const Atom&) { return std::optional(kModestSize); }) >= needed;
   // An If would take even a small image out of the runtime's blocked layout.
-  if (provably_le(tiles, needed - 1) || !(is_likely || is_signal))
-    throw Declined(decline("few-tiles", "on under {} tiles it would be no faster", needed));
+  if (provably_le(tiles, needed - 1) || (!is_likely && tiling.axes.size() > 1))
+    return decline("few-tiles", "on under {} tiles it would be no faster", needed);
 
   // The runtime holds them whether a feed uses them or not. 512 x 512 channels of an image fit.
-  const int64_t bytes = byte_size(DType::Float, transformed_taps * weight.dim(0) * weight.dim(1));
+  int64_t bytes = byte_size(DType::Float, weight.dim(0) * weight.dim(1));
+  for (const Axis& axis : tiling.axes) bytes *= axis.points() * axis.pieces;
   if (bytes > (is_likely ? 40 : 4) * kMebibyte)
-    throw Declined(decline("much-memory", "its weights would take {} bytes of memory", bytes));
-  return needed;
+    return decline("much-memory", "its weights would take {} bytes of memory", bytes);
+  return std::nullopt;
 }
 
 Outcome convolve_in_tiles(const Node& conv, Patch& patch) {
-  constexpr int64_t kFirstOpset = 11, kMinTaps = 3;
+  constexpr int64_t kFirstOpset = 11, kMinTaps = 3, kBytesOfNodesAndMatrices = 1 << 14;
   const Value* x = conv.input(0);
   const Tensor& weight = conv.input(1)->constant;
   const auto window = ops::window_of(conv);
-  const bool is_direct_branch = &x->graph() != &conv.graph() && conv.output()->is_output();
-  if (!patch.target().prefers("conv-in-tiles") || is_direct_branch || !weight ||
+  if (!patch.target().prefers("conv-in-tiles") || conv.graph().name == kDirectBranch || !weight ||
       weight.dtype() != DType::Float || !window || window->is_pointwise() ||
       x->rank() != weight.rank() || !conv.output()->shape || patch.opset() < kFirstOpset) {
     return no_match();
@@ -275,23 +282,27 @@ Outcome convolve_in_tiles(const Node& conv, Patch& patch) {
   const bool is_line = window->rank() == 1 && provably_le(kMinTaps, window->kernel[0]);
   if ((!is_line && window->kernel != Dims{3, 3}) || window->is_strided() || window->groups != 1)
     return decline("other-window", "it has strides or groups, or neither 3x3 taps nor a line");
+  const int64_t channels = std::min(weight.dim(0), weight.dim(1)), fewest = channels_needed(weight);
+  if (channels < fewest)
+    return decline("few-channels", "with under {} channels it would be no faster", fewest);
 
   Tiling tiling{x->dim(0), {}};
   for (size_t i = 0; i < window->rank(); ++i) tiling.axes.push_back(axis_of(conv, *window, i));
-  const WinogradTransforms transforms = transforms_of(tiling);
-  const int64_t needed = tiles_needed(weight, tiling, std::ssize(transforms.of_taps));
+  const int64_t needed = tiles_needed(channels);
+  if (auto objection = size_objection(weight, tiling, needed)) return *objection;
+  if (!fits(kBytesOfNodesAndMatrices, patch)) return too_large(kBytesOfNodesAndMatrices);
 
   patch.known_to_pay();
   patch.computes_weights_on_loading();
   patch.assume("the inputs of wide Convs are finite, or else spoil a whole tile of outputs");
   const TileRows rows(patch, tiling);
-  const auto tiled = [&] { return emit_tiled(patch, conv, tiling, transforms, rows); };
+  const auto tiled = [&] { return emit_tiled(patch, conv, tiling, rows); };
   const Dim tiles = whole_tiles(tiling);
   if (provably_le(needed, tiles)) return patch.replace(conv.output(), tiled());
   const auto direct = [&] { return patch.copy_of(conv, inputs_of(conv)).output(); };
   const Value* is_small = patch.add("Less", {emit_size(patch, tiles), emit_size(patch, needed)});
   return patch.replace(conv.output(),
-                       emit_if(patch, is_small, {x}, {"direct", direct}, {"in_tiles", tiled}));
+                       emit_if(patch, is_small, {x}, {kDirectBranch, direct}, {"in_tiles", tiled}));
 }
 
 }  // namespace

@@ -201,8 +201,8 @@ class Optimization {
 
   void choose_rewrites(int64_t max_growth_bytes) {
     std::vector<std::string> avoid = options_.avoid;
-    // These forms are for float32, and would hide a tie or a layer from the quantizer.
-    for (const char* form : {"unpacked-head", "conv-in-tiles"}) {
+    // These forms are for float32, and would change what the quantizer makes of a layer.
+    for (const char* form : {"unpacked-head", "conv-in-tiles", "short-conv-as-2d"}) {
       if (options_.precision.type && std::ranges::count(options_.prefer, form) == 0)
         avoid.emplace_back(form);
     }

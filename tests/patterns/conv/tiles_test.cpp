@@ -42,6 +42,12 @@ TEST_CASE("conv-in-tiles keeps the Conv for small feeds, once", "[conv]") {
   CHECK(result.count("MatMul") == 4);
 }
 
+TEST_CASE("conv-in-tiles reaches into the model's own branches", "[conv]") {
+  CHECK(in_tiles("float[1,128,410] x, bool flag, float[128,128,5] w_", R"(c = If(flag) <
+      then_branch = a () => (float[] p) { p = Conv<pads=[2,2]>(x, w_) },
+      else_branch = b () => (float[] q) { q = Neg(x) }>)", {{}, {}}).count("Conv") == 0);
+}
+
 TEST_CASE("conv-in-tiles is not for a target that may have an accelerator", "[conv]") {
   CHECK(in_tiles("float[n,128,t] x, float[128,128,5] w_", "c = Conv<pads=[2,2]>(x, w_)", {{}},
                  Target::OnnxRuntime).ops() == "Conv Mul");
@@ -66,6 +72,9 @@ TEST_CASE("conv-in-tiles declines", "[conv]") {
     declines("a wide dilation", image, "y = Conv<dilations=[16,16], pads=[16,16,16,16]>(x, w_)", "few-tiles"),
     declines("large weights", "float[n,512,32,32] x, float[640,512,3,3] w_", plain, "much-memory"),
     declines("weights that only long feeds would use", "float[n,512,t] x, float[512,512,3] w_", plain, "much-memory"),
+    declines("a very long filter", "float[n,1,t] x, float[2,1,65536] w_", plain, "few-channels"),
+    {.what = "no room", .inputs = image, .body = plain, .ops = kUnchanged, .declined = "too-large",
+     .target = kCpu, .max_growth_bytes = 0, .execute = false},
   });
 }
 // clang-format on

@@ -58,7 +58,8 @@ void BranchTrials::plan_past_thresholds_of(const Model& other) {
   const FeedGenerator& generator = maker_->generator();
   std::set<int64_t> limits;
   for (const SizeThreshold& threshold : find_thresholds(with_shapes(other))) {
-    if (threshold.limit >= kShortestThreshold) limits.insert(threshold.limit);
+    if (threshold.is_tested && threshold.limit >= kShortestThreshold)
+      limits.insert(threshold.limit);
   }
   for (const SizeThreshold& own : find_thresholds(generator.model())) limits.erase(own.limit);
   while (limits.size() > kMaxThresholds) limits.erase(--limits.end());

@@ -115,6 +115,8 @@ class SizeSolver::Search {
       for (const int64_t size : {*root, *root + 1}) attempt(group, size, index, before);
     }
     for (int64_t size = 1; size <= last && evaluations_ < kMaxEvaluations; ++size) {
+      // A move that grows costs at least its size.
+      if (best_.rank() <= std::tuple(0, false, size)) break;
       if (attempt(group, size, index, before)) {
         last = std::min(last, 4 * std::max(size, before[group[0]]) + 32);
       }

@@ -140,7 +140,10 @@ class ThresholdFinder {
     const auto is_same = [&](const SizeThreshold& other) {
       return other.limit == threshold.limit && other.is_exact == is_exact && other.size == size;
     };
-    if (std::ranges::any_of(found_, is_same)) return;
+    if (const auto same = std::ranges::find_if(found_, is_same); same != found_.end()) {
+      same->is_tested |= is_tested;
+      return;
+    }
     threshold.node = text("{} '{}'", node.op, node.label());
     found_.push_back(std::move(threshold));
   }

@@ -214,7 +214,7 @@ constexpr Preference kPreferences[] = {
     // Several such Convs in a row, on overlapping rows of a long signal. Run in 1.32: 1.27 times as
     // fast on one thread and 1.19 on two.
     {"conv-in-rows", kOrtCpu},
-    // Wide Convs by Winograd's method, as MatMuls. Run in 1.32 with AVX2: 1.4 to 2.4 times as fast.
+    // Wide Convs by Winograd's method, as MatMuls. Run in 1.32 with AVX2: 1.4 to 2.1 times as fast.
     // The libraries of accelerators choose such methods themselves.
     {"conv-in-tiles", kOrtCpu, kOldestRelease, kOrtCuda | kOrtOtherProviders},
     // Row-wise layers on the rows that are not padding, whose number depends on the data.

@@ -99,7 +99,7 @@ class TileRows {
     const Value* chunks = plus(over(count, kTilesPerChunk), 1);
     const Value* chunk = apply("Div", apply("Add", count, plus(chunks, -1)), chunks);
     const Value* spare = apply("Sub", apply("Mul", chunks, chunk), count);
-    const Value* filled = apply("Pad", apply("Reshape", first_pixels(), patch.ints({-1})),
+    const Value* filled = apply("Pad", emit_with_dims(patch, first_pixels(), {-1}),
                                 emit_concat(patch, {patch.ints({0}), spare}, 0));
     firsts = apply("Reshape", filled, emit_concat(patch, {chunks, patch.ints({-1, 1})}, 0));
     steps = pixels_of_tile();
@@ -150,7 +150,7 @@ class TileRows {
       }
       pixels = along(pixels, axis.padded(), patch_.ints(distances));
     }
-    return apply("Reshape", pixels, patch_.ints({-1, 1, tiling_.pieces()}));
+    return emit_with_dims(patch_, pixels, {-1, 1, tiling_.pieces()});
   }
 
   const Value* rows_of_results(const Value* tiles_per_chunk) {
@@ -174,10 +174,6 @@ class TileRows {
   Patch& patch_;
   const Tiling& tiling_;
 };
-
-const Value* emit_with_dims(Patch& patch, const Value* x, const Ints& dims) {
-  return patch.add("Reshape", {x, patch.ints(dims)});
-}
 
 /// `matrix` times `x`, which is read as having a row for each of its columns.
 const Value* emit_transformed(Patch& patch, const Matrix& matrix, const Value* x) {

@@ -85,10 +85,6 @@ const Value* emit_summed_taps(Patch& patch, const Value* weight, const TapSums& 
   return patch.add("MatMul", {rows, emit_numbers(patch, taps.dtype(), {9, 16}, matrix)});
 }
 
-const Value* emit_with_dims(Patch& patch, const Value* x, const Ints& dims) {
-  return patch.add("Reshape", {x, patch.ints(dims)});
-}
-
 const Value* emit_conv_transpose(Patch& patch, const Node& conv, const Value* x) {
   constexpr TapSums kSums = {{{0, 0, 1}, {0, 1, 1}, {1, 1, 0}, {1, 0, 0}}};
   const Tensor& old = conv.input(1)->constant;

@@ -1,6 +1,6 @@
 // Filtering is the transpose of multiplying two polynomials, which is done by evaluating both at
 // some points and interpolating the products. The points here are directions (cos a, sin a), evenly
-// spread over a half turn. That rounds no worse than the usual small fractions, for any size.
+// spread over a half turn. That rounds about as little as the usual small fractions do.
 
 #include "patterns/conv/winograd.hpp"
 

@@ -22,6 +22,10 @@ const Value* emit_cast(Patch& patch, const Value* x, DType to) {
   return patch.add("Cast", {x}, {{"to", static_cast<int64_t>(to)}});
 }
 
+const Value* emit_with_dims(Patch& patch, const Value* x, const Ints& dims) {
+  return patch.add("Reshape", {x, patch.ints(dims)});
+}
+
 const Value* emit_transpose(Patch& patch, const Value* x, const Ints& permutation) {
   if (std::ranges::is_sorted(permutation)) return x;
   return patch.add("Transpose", {x}, {{"perm", permutation}});

@@ -8,6 +8,8 @@
 namespace onnx_opt {
 
 const Value* emit_cast(Patch& patch, const Value* x, DType to);
+/// Always a Reshape, to a constant target that may hold 0 and -1.
+const Value* emit_with_dims(Patch& patch, const Value* x, const Ints& dims);
 const Value* emit_transpose(Patch& patch, const Value* x, const Ints& permutation);
 const Value* emit_squeeze(Patch& patch, const Value* x, const Ints& axes);
 const Value* emit_unsqueeze(Patch& patch, const Value* x, const Ints& axes);

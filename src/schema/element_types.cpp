@@ -21,6 +21,13 @@ const Parameter& parameter_at(const std::vector<Parameter>& parameters, size_t i
   return parameters.at(std::min(index, parameters.size() - 1));
 }
 
+bool takes_type(const Parameter& formal, DType type) {
+  const std::string name =
+      text("tensor({})", onnx::PrimitiveTypeNameMap::ToString(static_cast<int32_t>(type)));
+  return std::ranges::any_of(formal.GetTypes(),
+                             [&](const std::string* allowed) { return *allowed == name; });
+}
+
 std::optional<Float16Form> standard_form(const Node& node, const onnx::OpSchema& schema) {
   const auto is_half = [](onnx::DataType type) { return *type == "tensor(float16)"; };
   Float16Form form;
@@ -55,22 +62,18 @@ Float16Form contrib_form(const Node& node) {
 
 }  // namespace
 
-bool takes_type(const onnx::OpSchema::FormalParameter& formal, DType type) {
-  const std::string name =
-      text("tensor({})", onnx::PrimitiveTypeNameMap::ToString(static_cast<int32_t>(type)));
-  return std::ranges::any_of(formal.GetTypes(),
-                             [&](const std::string* allowed) { return *allowed == name; });
+std::optional<DType> unfit_type(std::span<Value* const> values,
+                                const std::vector<Parameter>& formals) {
+  for (size_t index = 0; index < values.size() && !formals.empty(); ++index) {
+    const DType type = values[index] ? values[index]->dtype : DType::Undefined;
+    if (type != DType::Undefined && !takes_type(parameter_at(formals, index), type)) return type;
+  }
+  return std::nullopt;
 }
 
 std::optional<DType> refused_input_type(const Node& node) {
   const onnx::OpSchema* schema = find_schema(node);
-  if (!schema || schema->inputs().empty()) return std::nullopt;
-  for (size_t index = 0; index < node.inputs().size(); ++index) {
-    const DType type = node.input(index) ? node.input(index)->dtype : DType::Undefined;
-    if (type != DType::Undefined && !takes_type(parameter_at(schema->inputs(), index), type))
-      return type;
-  }
-  return std::nullopt;
+  return schema ? unfit_type(node.inputs(), schema->inputs()) : std::nullopt;
 }
 
 std::optional<Float16Form> float16_form(const Node& node) {

@@ -5,6 +5,7 @@
 #include <onnx/defs/schema.h>
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "ir/model.hpp"
@@ -22,8 +23,9 @@ inline const onnx::OpSchema* find_schema(const Node& node) {
 /// How many leading inputs a com.microsoft operator needs, if this program knows the operator.
 std::optional<size_t> required_contrib_inputs(const Node& node);
 
-/// Whether a tensor of `type` may stand for that input or output of an operator.
-bool takes_type(const onnx::OpSchema::FormalParameter& formal, DType type);
+/// The first type among `values` that their formal parameters do not allow.
+std::optional<DType> unfit_type(std::span<Value* const> values,
+                                const std::vector<onnx::OpSchema::FormalParameter>& formals);
 
 /// function_body() for inputs that are known by their types only.
 std::optional<Model> function_body(const Node& node, const std::vector<onnx::TypeProto>& types);

@@ -56,17 +56,6 @@ bool is_default(const Attribute& attribute, const onnx::OpSchema& schema) {
          (fallback.has_s() && attribute.content == Attribute::Content(fallback.s()));
 }
 
-/// The first type among `values` that their formal parameters do not allow.
-std::optional<DType> unfit_type(std::span<Value* const> values,
-                                const std::vector<onnx::OpSchema::FormalParameter>& formals) {
-  for (size_t index = 0; index < values.size() && !formals.empty(); ++index) {
-    if (!values[index] || values[index]->dtype == DType::Undefined) continue;
-    const DType dtype = values[index]->dtype;
-    if (!takes_type(formals[std::min(index, formals.size() - 1)], dtype)) return dtype;
-  }
-  return std::nullopt;
-}
-
 std::optional<DType> unfit_type(const DraftNode& draft, const onnx::OpSchema& target) {
   const std::optional<DType> of_inputs = unfit_type(draft.inputs, target.inputs());
   return of_inputs ? of_inputs : unfit_type(draft.original.outputs(), target.outputs());
